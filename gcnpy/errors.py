@@ -1,0 +1,56 @@
+"""The exceptions that gcnpy raises."""
+
+from typing import Literal
+
+FaultKind = Literal[
+    "out-of-bounds",
+    "missing-wait",
+    "hazard",
+    "uninitialized",
+    "race",
+    "deadlock",
+    "unsupported",
+    "step-limit",
+]
+
+
+class GcnError(Exception):
+    """The base of every error that gcnpy raises on purpose."""
+
+
+class BuildError(GcnError):
+    """A kernel, its parameters or its file cannot become a program."""
+
+
+class LaunchError(GcnError):
+    """A launch was refused, or the device failed."""
+
+
+class KernelFault(GcnError):
+    """The emulator caught a running kernel in a mistake."""
+
+    def __init__(
+        self,
+        kind: FaultKind,
+        message: str,
+        workgroup: tuple[int, int, int] | None = None,
+        wave: int | None = None,
+        lane: int | None = None,
+        instruction: str | None = None,
+        source: str | None = None,
+    ) -> None:
+        # Passing everything on lets a fault cross a process boundary by pickle.
+        super().__init__(kind, message, workgroup, wave, lane, instruction, source)
+        self.kind = kind
+        self.message = message
+        self.workgroup = workgroup
+        self.wave = wave
+        self.lane = lane
+        self.instruction = instruction
+        self.source = source
+
+    def __str__(self) -> str:
+        who = {"workgroup": self.workgroup, "wave": self.wave, "lane": self.lane}
+        place = ", ".join(f"{name} {value}" for name, value in who.items() if value is not None)
+        details = (self.instruction, place, self.source)
+        return "\n  ".join([f"{self.kind}: {self.message}", *filter(None, details)])

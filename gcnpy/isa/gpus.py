@@ -1,0 +1,40 @@
+"""Cards, as AMD's data sheets describe them."""
+
+import attrs
+
+from gcnpy.errors import BuildError
+from gcnpy.isa.targets import Target
+
+
+@attrs.frozen
+class Gpu:
+    name: str
+    processor: str
+    compute_units: int
+    clock_mhz: int
+    memory_gb_per_s: int
+    l2_mib: int
+
+
+# The first card of each processor stands for it where none is named.
+GPUS = {
+    gpu.name: gpu
+    for gpu in (
+        Gpu("rx580", "gfx803", 36, 1340, 256, 2),
+        Gpu("mi25", "gfx900", 64, 1500, 484, 4),
+        Gpu("mi50", "gfx906", 60, 1725, 1024, 4),
+        Gpu("mi100", "gfx908", 120, 1502, 1229, 8),
+        Gpu("mi210", "gfx90a", 104, 1700, 1638, 8),
+        Gpu("mi300x", "gfx942", 304, 2100, 5300, 32),
+    )
+}
+
+
+def as_gpu(name: str) -> Gpu:
+    if name not in GPUS:
+        raise BuildError(f"unknown GPU {name!r}; choose from {', '.join(GPUS)}")
+    return GPUS[name]
+
+
+def default_gpu(target: Target) -> Gpu:
+    return next(gpu for gpu in GPUS.values() if gpu.processor == target.processor)

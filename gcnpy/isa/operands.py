@@ -1,0 +1,93 @@
+"""Registers, constants and labels."""
+
+from typing import Literal, NamedTuple
+
+import attrs
+
+File = Literal["s", "v", "a"]
+
+
+class Source(NamedTuple):
+    """A line of Python or of assembly."""
+
+    file: str
+    line: int
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}"
+
+
+@attrs.define(eq=False)
+class Virtual:
+    """Consecutive registers that the allocator has yet to place."""
+
+    file: File
+    width: int
+    source: Source | None = None
+    name: str | None = None
+    pin: int | None = None
+
+
+class Reg(NamedTuple):
+    """`width` dwords from `first`: in the register file, or inside `virtual` if there is one.
+
+    Special registers are scalar ones at their operand codes, so overlap is plain arithmetic.
+    """
+
+    file: File
+    first: int
+    width: int = 1
+    virtual: Virtual | None = None
+
+    def part(self, offset: int, width: int = 1) -> "Reg":
+        return Reg(self.file, self.first + offset, width, self.virtual)
+
+    def overlaps(self, other: "Reg") -> bool:
+        return (
+            self.file == other.file
+            and self.virtual is other.virtual
+            and self.first < other.first + other.width
+            and other.first < self.first + self.width
+        )
+
+    @property
+    def units(self) -> range:
+        """The dwords of a physical register, numbered across all three files."""
+        start = FILE_BASE[self.file] + self.first
+        return range(start, start + self.width)
+
+
+class Imm(NamedTuple):
+    """A constant: the unsigned bits that the instruction sees, at its operand's own width."""
+
+    bits: int
+    literal: bool = False
+    """Spend a literal dword even where an inline constant has these bits."""
+
+
+@attrs.define(eq=False)
+class Label:
+    """A place in the code. It stands both in the instruction list and as a branch's operand."""
+
+    name: str
+    source: Source | None = None
+
+
+Operand = Reg | Imm | Label | None
+"""None is the assembler's `off`."""
+
+FILE_BASE = {"s": 0, "v": 256, "a": 512}
+UNITS = 768
+
+FLAT_SCRATCH = Reg("s", 102, 2)
+XNACK_MASK = Reg("s", 104, 2)
+VCC = Reg("s", 106, 2)
+M0 = Reg("s", 124)
+EXEC = Reg("s", 126, 2)
+VCCZ = Reg("s", 251)
+EXECZ = Reg("s", 252)
+SCC = Reg("s", 253)
+
+
+def fresh(file: File, width: int = 1, source: Source | None = None) -> Reg:
+    return Reg(file, 0, width, Virtual(file, width, source))

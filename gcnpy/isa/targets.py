@@ -1,0 +1,143 @@
+"""The supported processors, and what each can hold."""
+
+import functools
+
+import attrs
+
+from gcnpy.errors import BuildError
+
+LANES = 64
+SIMDS_PER_CU = 4
+MAX_BLOCK = 1024
+
+
+@attrs.frozen(cache_hash=True)
+class Target:
+    """A processor with its target-ID settings. Code asks for these features, never for the name."""
+
+    processor: str
+    generation: int
+    elf_machine: int
+    settings: tuple[str, ...] = ()
+    """The target-ID settings that the processor has."""
+    xnack: bool | None = None
+    sramecc: bool | None = None
+    """None leaves a setting open: the code then works either way."""
+    sgprs: int = 102
+    vgprs: int = 256
+    agprs: int = 0
+    lds_bytes: int = 65536
+    sgpr_file: int = 800
+    sgpr_granule: int = 16
+    vgpr_file: int = 256
+    vgpr_granule: int = 4
+    max_waves: int = 10
+    max_vmcnt: int = 63
+    shared_agprs: bool = False
+    """AGPRs follow the VGPRs in one file."""
+    aligned_tuples: bool = False
+    """VGPR and AGPR tuples start at an even register."""
+    packed_ids: bool = False
+    """Work-item ids share v0, ten bits each."""
+    architected_scratch: bool = False
+    lds_needs_m0: bool = False
+    cooperative: bool = True
+
+    def __str__(self) -> str:
+        """The target ID, as in `gfx90a:sramecc+:xnack-`."""
+        chosen = [(name, getattr(self, name)) for name in self.settings]
+        return self.processor + "".join(
+            f":{name}{'+' if on else '-'}" for name, on in chosen if on is not None
+        )
+
+    @property
+    def may_replay(self) -> bool:
+        """Whether XNACK may be on, so that a memory instruction can run twice."""
+        return "xnack" in self.settings and self.xnack is not False
+
+    @property
+    def may_have_ecc(self) -> bool:
+        """Whether SRAM-ECC may be on, so that a d16 load can zero the other half."""
+        return "sramecc" in self.settings and self.sramecc is not False
+
+    @property
+    def reserved_sgprs(self) -> int:
+        """SGPRs that a wave holds beyond its own: VCC, the XNACK mask and flat scratch."""
+        return 6 if self.architected_scratch else 4 if self.may_replay else 2
+
+    def vector_registers(self, vgprs: int, agprs: int = 0) -> int:
+        """How much of the vector register file a wave takes, before rounding to the granule."""
+        return round_up(vgprs, 4) + agprs if self.shared_agprs and agprs else max(vgprs, agprs)
+
+    def waves_by_vgprs(self, vgprs: int, agprs: int = 0) -> int:
+        held = round_up(max(1, self.vector_registers(vgprs, agprs)), self.vgpr_granule)
+        return min(self.max_waves, self.vgpr_file // held)
+
+    def waves_by_sgprs(self, sgprs: int) -> int:
+        held = round_up(sgprs + self.reserved_sgprs, self.sgpr_granule)
+        return min(self.max_waves, self.sgpr_file // held)
+
+    def groups_per_cu(self, threads: int, vgprs: int, sgprs: int, lds_bytes: int = 0, agprs: int = 0) -> int:
+        """Whole workgroups that one compute unit holds at once; 0 if not even one fits."""
+        per_simd = min(self.waves_by_vgprs(vgprs, agprs), self.waves_by_sgprs(sgprs))
+        waves = -(-threads // LANES)
+        limits = [per_simd * SIMDS_PER_CU // waves]
+        if lds_bytes:
+            limits.append(self.lds_bytes // round_up(lds_bytes, 512))
+        if waves > 1:
+            limits.append(16)  # a compute unit has sixteen barriers
+        return min(limits)
+
+
+def round_up(value: int, multiple: int) -> int:
+    return -(-value // multiple) * multiple
+
+
+_GFX906 = Target("gfx906", 9, 0x2F, ("sramecc", "xnack"))
+_GFX90A = attrs.evolve(
+    _GFX906,
+    processor="gfx90a",
+    elf_machine=0x3F,
+    agprs=256,
+    vgpr_file=512,
+    vgpr_granule=8,
+    max_waves=8,
+    shared_agprs=True,
+    aligned_tuples=True,
+    packed_ids=True,
+)
+TARGETS = {
+    target.processor: target
+    for target in (
+        Target("gfx803", 8, 0x2A, max_vmcnt=15, lds_needs_m0=True, cooperative=False),
+        Target("gfx900", 9, 0x2C, ("xnack",)),
+        _GFX906,
+        attrs.evolve(_GFX906, processor="gfx908", elf_machine=0x30, agprs=256),
+        _GFX90A,
+        attrs.evolve(_GFX90A, processor="gfx942", elf_machine=0x4C, architected_scratch=True),
+    )
+}
+
+
+def as_target(target: "str | Target") -> Target:
+    """The target that an ID such as `gfx906` or `gfx90a:xnack-` names."""
+    return target if isinstance(target, Target) else _parse(str(target))
+
+
+@functools.cache
+def _parse(target_id: str) -> Target:
+    processor, *suffixes = target_id.split(":")
+    if processor not in TARGETS:
+        raise BuildError(f"unknown target {processor!r}; choose from {', '.join(TARGETS)}")
+    target = TARGETS[processor]
+    for suffix in suffixes:
+        name, sign = suffix[:-1], suffix[-1:]
+        if name not in target.settings or sign not in ("+", "-"):
+            valid = ", ".join(setting + mark for setting in target.settings for mark in "+-")
+            hint = f"choose from {valid}" if valid else "it takes none"
+            raise BuildError(f"{processor} has no setting {suffix!r}; {hint}")
+        if getattr(target, name) is not None:
+            raise BuildError(f"{target_id} sets {name} twice")
+        on = sign == "+"
+        target = attrs.evolve(target, xnack=on) if name == "xnack" else attrs.evolve(target, sramecc=on)
+    return target
