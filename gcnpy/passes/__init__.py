@@ -1,0 +1,1 @@
+"""Passes over instruction lists: control flow, liveness, allocation, waits and NOPs."""
