@@ -1,0 +1,1 @@
+"""Programs: argument layout, assembly text, running LLVM and reading the ELF."""

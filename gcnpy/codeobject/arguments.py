@@ -1,0 +1,149 @@
+"""The layout of a kernel's arguments, which serves its loads, its metadata and its launch."""
+
+import re
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import attrs
+import ml_dtypes
+import numpy as np
+
+from gcnpy.errors import BuildError
+from gcnpy.isa.targets import round_up
+
+# Offset and size within the block that follows the explicit arguments (LLVM's AMDGPUUsage, code object v5).
+HIDDEN = {
+    **{f"hidden_block_count_{axis}": (4 * i, 4) for i, axis in enumerate("xyz")},
+    **{f"hidden_group_size_{axis}": (12 + 2 * i, 2) for i, axis in enumerate("xyz")},
+    **{f"hidden_remainder_{axis}": (18 + 2 * i, 2) for i, axis in enumerate("xyz")},
+    **{f"hidden_global_offset_{axis}": (40 + 8 * i, 8) for i, axis in enumerate("xyz")},
+    "hidden_grid_dims": (64, 2),
+    "hidden_dynamic_lds_size": (120, 4),
+}
+
+# The metadata names types as OpenCL C does.
+_DTYPES: dict[str, np.dtype[Any]] = {
+    "char": np.dtype("i1"),
+    "uchar": np.dtype("u1"),
+    "short": np.dtype("i2"),
+    "ushort": np.dtype("u2"),
+    "int": np.dtype("i4"),
+    "uint": np.dtype("u4"),
+    "long": np.dtype("i8"),
+    "ulong": np.dtype("u8"),
+    "half": np.dtype("f2"),
+    "float": np.dtype("f4"),
+    "double": np.dtype("f8"),
+    "bfloat": np.dtype(ml_dtypes.bfloat16),
+}
+_TYPE_NAMES = {dtype: name for name, dtype in _DTYPES.items()}
+
+
+@attrs.frozen
+class Parameter:
+    """What a kernel declares. A packed type is a subarray dtype, such as `np.dtype(("f2", 2))`."""
+
+    name: str
+    dtype: np.dtype[Any] | None
+    """Of the value, or of the elements behind a pointer. None is a pointer to anything."""
+    pointer: bool = False
+    writable: bool = False
+
+
+@attrs.frozen
+class Argument:
+    """One field of the kernel argument block."""
+
+    name: str
+    kind: str
+    """The metadata's value kind: by_value, global_buffer, dynamic_shared_pointer or hidden_*."""
+    offset: int
+    size: int
+    dtype: np.dtype[Any] | None = None
+    writable: bool = False
+
+    @property
+    def hidden(self) -> bool:
+        return self.kind.startswith("hidden_")
+
+    @property
+    def pointer(self) -> bool:
+        return self.kind == "global_buffer"
+
+    @property
+    def type_name(self) -> str | None:
+        """The type in OpenCL C's spelling, such as `half2*`, if it has one."""
+        if self.dtype is None or self.dtype.base not in _TYPE_NAMES:
+            return None
+        lanes = "".join(map(str, self.dtype.shape))
+        return _TYPE_NAMES[self.dtype.base] + lanes + "*" * self.pointer
+
+    def metadata(self) -> dict[str, Any]:
+        """This argument's entry in the metadata."""
+        entry: dict[str, Any] = {} if self.hidden else {".name": self.name}
+        entry |= {".offset": self.offset, ".size": self.size, ".value_kind": self.kind}
+        if self.type_name:
+            entry[".type_name"] = self.type_name
+        if self.kind == "dynamic_shared_pointer":
+            entry |= {".address_space": "local", ".pointee_align": 16}
+        if self.pointer:
+            entry[".address_space"] = "global"
+            if not self.writable:
+                entry[".is_const"] = True
+        return entry
+
+    @classmethod
+    def from_metadata(cls, entry: Mapping[str, Any], index: int) -> "Argument":
+        kind, size = entry[".value_kind"], entry[".size"]
+        pointer = kind == "global_buffer"
+        dtype = _parse_type(str(entry.get(".type_name", "")))
+        if dtype is not None and not pointer and (kind != "by_value" or dtype.itemsize != size):
+            dtype = None
+        constant = (
+            entry.get(".is_const")
+            or entry.get(".address_space") == "constant"
+            or "read_only" in (entry.get(".access"), entry.get(".actual_access"))
+        )
+        name = entry.get(".name") or (kind if kind.startswith("hidden_") else f"arg{index}")
+        return cls(str(name), kind, entry[".offset"], size, dtype, pointer and not constant)
+
+
+def _parse_type(type_name: str) -> np.dtype[Any] | None:
+    match = re.fullmatch(r"([a-z]+)(2|4|8|16)?\*?", type_name)
+    if not match or match[1] not in _DTYPES:
+        return None
+    return np.dtype((_DTYPES[match[1]], int(match[2]))) if match[2] else _DTYPES[match[1]]
+
+
+def lay_out(parameters: Iterable[Parameter], hidden: Iterable[str] = ()) -> tuple[Argument, ...]:
+    """Place parameters as C would in a struct, then the hidden arguments where the runtime writes them."""
+    arguments = []
+    end = 0
+    for parameter in parameters:
+        if parameter.pointer:
+            kind, size = "global_buffer", 8
+        elif parameter.dtype is None:
+            raise BuildError(f"parameter {parameter.name!r} needs a type")
+        else:
+            kind, size = "by_value", parameter.dtype.itemsize
+        offset = round_up(end, size)
+        writable = parameter.pointer and parameter.writable
+        arguments.append(Argument(parameter.name, kind, offset, size, parameter.dtype, writable))
+        end = offset + size
+    wanted = set(hidden)
+    if unknown := wanted - HIDDEN.keys():
+        raise BuildError(f"unknown hidden argument {min(unknown)!r}; choose from {', '.join(HIDDEN)}")
+    base = round_up(end, 8)
+    arguments += [
+        Argument(kind, kind, base + at, size) for kind, (at, size) in HIDDEN.items() if kind in wanted
+    ]
+    return tuple(arguments)
+
+
+def block_bytes(arguments: Iterable[Argument]) -> int:
+    """The size of the argument block. It is whole dwords, since scalar loads read no less."""
+    arguments = tuple(arguments)
+    end = max((argument.offset + argument.size for argument in arguments), default=0)
+    # The runtime may fill in all 256 bytes of hidden arguments once the kernel asks for one.
+    bases = [a.offset - HIDDEN[a.kind][0] for a in arguments if a.kind in HIDDEN]
+    return round_up(max(end, min(bases) + 256) if bases else end, 4)

@@ -1,0 +1,161 @@
+"""Handing other people's assembly to LLVM, so that errors and instructions keep their file and line."""
+
+import io
+import operator
+import os
+import re
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+from gcnpy.codeobject import llvm
+from gcnpy.errors import BuildError
+from gcnpy.isa.targets import TARGETS, Target, as_target
+
+MAX_TEXT_BYTES = 64 << 20
+UNNAMED = "<assembly>"
+
+_INCLUDE = re.compile(r'^[ \t]*\.include[ \t]+"([^"\n]+)".*', re.M)
+_TARGET = re.compile(r'^[ \t]*\.amdgcn_target[ \t]+"amdgcn-amd-amdhsa-[^-"]*-([^"\n]*)"', re.M)
+_V4_METADATA = re.compile(r"^amdhsa\.version:[\s\[-]*1[\s,-]+1\b", re.M)
+_V2_DIRECTIVE = re.compile(
+    r"^[ \t]*(\.(?:hsa_code_object_(?:version|isa)|amdgpu_hsa_kernel|amd_kernel_code_t|amd_amdgpu_hsa_metadata))\b",
+    re.M,
+)
+
+
+def read_bytes(path: Path, limit: int) -> bytes:
+    try:
+        with path.open("rb") as file:
+            data = b"" if path.stat().st_size > limit else file.read(limit + 1)
+            if max(len(data), path.stat().st_size) > limit:
+                raise BuildError(f"{path} is over the limit of {limit >> 20} MiB")
+    except OSError as error:
+        raise BuildError(f"cannot read {path}: {error.strerror}") from None
+    return data
+
+
+def read_text(path: Path) -> str:
+    """Only comments can hold more than ASCII, so bytes that are no UTF-8 lose nothing by being replaced."""
+    text = read_bytes(path, MAX_TEXT_BYTES).decode(errors="replace")
+    if "\0" in text:
+        raise BuildError(f"{path} is not assembly text: it is binary, or UTF-16 (save it as UTF-8)")
+    return clean(text)
+
+
+def clean(text: str) -> str:
+    """The text without a byte-order mark, and with plain line ends."""
+    if len(text) > MAX_TEXT_BYTES:
+        raise BuildError(f"the assembly is over the limit of {MAX_TEXT_BYTES >> 20} MiB")
+    return io.StringIO(text.removeprefix("\ufeff"), newline=None).read()
+
+
+def build(
+    text: str,
+    path: Path | None,
+    target: str | Target | None,
+    defines: Mapping[str, int],
+    include_dirs: Iterable[str | os.PathLike[str]],
+) -> bytes:
+    """The code object, with a line table."""
+    name = str(path) if path else UNNAMED
+    if isinstance(include_dirs, str | os.PathLike):
+        include_dirs = [include_dirs]
+    folders = [path.parent if path else Path(), *map(Path, include_dirs)]
+    for folder in folders:
+        if not folder.is_dir():
+            raise BuildError(f"the include folder {folder} does not exist")
+    sources = _Sources(folders)
+    staged = _symbols(defines) + sources.stage(text, name, folders[0])
+    options = ["-g", "-gdwarf-4", "-fdebug-compilation-dir=.", *(f"-I{f.absolute()}" for f in folders)]
+    if _V4_METADATA.search(text):
+        options.append("-mcode-object-version=4")
+    try:
+        return llvm.assemble(staged, _target(sources.texts, target, name), options, sources.files)
+    except BuildError as error:
+        raise BuildError(_v2_advice(sources.texts, str(error)) or _explained(str(error))) from None
+
+
+def reconcile(stated: Target, wanted: str | Target, name: str) -> Target:
+    """The target that a file states, unless it contradicts the one asked for."""
+    wanted = as_target(wanted)
+    if wanted.processor != stated.processor or any(
+        getattr(wanted, setting) not in (None, getattr(stated, setting)) for setting in wanted.settings
+    ):
+        raise BuildError(f"{name} is for {stated}, not {wanted}; ask for {stated}, or leave the target out")
+    return stated
+
+
+def _target(texts: Mapping[str, str], wanted: str | Target | None, name: str) -> Target:
+    # Macro assembly may state several, each under its own `.if`.
+    stated = {target_id for text in texts.values() for target_id in _TARGET.findall(text)}
+    if len(stated) == 1:
+        target = as_target(stated.pop())
+        return target if wanted is None else reconcile(target, wanted, name)
+    if wanted is None:
+        raise BuildError(f"{name} does not say which target it is for; choose from {', '.join(TARGETS)}")
+    return as_target(wanted)
+
+
+def _symbols(defines: Mapping[str, int]) -> str:
+    lines = []
+    for symbol, value in defines.items():
+        if not re.fullmatch(r"[A-Za-z_.][\w.$]*", str(symbol), re.ASCII):
+            raise BuildError(f"cannot define {symbol!r}: a symbol holds letters, digits, `_`, `.` and `$`")
+        try:
+            lines.append(f".set {symbol}, {operator.index(value):d}\n")
+        except TypeError:
+            raise BuildError(f"cannot define {symbol} as {value!r}: a symbol is an integer") from None
+    return "".join(lines)
+
+
+class _Sources:
+    """Clean copies of a file and all that it includes.
+
+    LLVM's line table puts every instruction in the main file unless line markers say otherwise,
+    so each copy starts with one, and has one after each `.include`.
+    """
+
+    def __init__(self, folders: list[Path]) -> None:
+        self.folders = folders
+        self.texts: dict[str, str] = {}
+        self.files: dict[str, bytes] = {}
+        self._copies: dict[Path, str] = {}
+
+    def stage(self, text: str, name: str, folder: Path) -> str:
+        self.texts[name] = text
+        quoted = re.sub(r'["\\\n]', "_", name.replace(os.sep, "/"))
+
+        def redirect(match: re.Match[str]) -> str:
+            found = (f / match[1] for f in [folder, *self.folders] if (f / match[1]).is_file())
+            if (path := next(found, None)) is None:
+                return match[0]  # LLVM reports it, unless an `.if` skips it.
+            line = text.count("\n", 0, match.start()) + 1
+            return f'.include "{self._copy(path)}"\n# {line + 1} "{quoted}"'
+
+        return f'# 1 "{quoted}"\n{_INCLUDE.sub(redirect, text)}\n'
+
+    def _copy(self, path: Path) -> str:
+        key = path.resolve()
+        if key not in self._copies:
+            self._copies[key] = copy = f"included-{len(self._copies)}.s"
+            self.files[copy] = self.stage(read_text(path), str(path), path.parent).encode(errors="replace")
+        return self._copies[key]
+
+
+def _v2_advice(texts: Mapping[str, str], log: str) -> str | None:
+    for name, text in texts.items():
+        for match in _V2_DIRECTIVE.finditer(text):
+            if match[1] in log or "does not say which target" in log:
+                line = text.count("\n", 0, match.start()) + 1
+                return (
+                    f"{name}:{line}: {match[1]} belongs to code object v2, which LLVM dropped in version 18. "
+                    "Keep the instructions; delete .hsa_code_object_version, .hsa_code_object_isa and "
+                    ".amdgpu_hsa_kernel, replace .amd_kernel_code_t with an .amdhsa_kernel block, and list the "
+                    "arguments in an .amdgpu_metadata block. `gcnpy emit copy` prints an example of both."
+                )
+    return None
+
+
+def _explained(log: str) -> str:
+    """LLVM's messages, less the lines that name our copies."""
+    return re.sub(r"(?m)^Included from (kernel|included-\d+)\.s:\d+:\n", "", log)

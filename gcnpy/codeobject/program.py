@@ -1,0 +1,251 @@
+"""`Program`: one kernel of a code object."""
+
+import bisect
+import functools
+import math
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import attrs
+
+from gcnpy.codeobject import elf, llvm
+from gcnpy.codeobject.arguments import Argument
+from gcnpy.codeobject.descriptor import DESCRIPTOR_BYTES, Descriptor
+from gcnpy.codeobject.listing import COOPERATIVE_KEY, Listing, render
+from gcnpy.codeobject.resources import Resources, waves_per_simd
+from gcnpy.errors import BuildError, GcnError
+from gcnpy.isa import decode
+from gcnpy.isa.instruction import Instruction, Probe
+from gcnpy.isa.operands import Source
+from gcnpy.isa.targets import LANES, MAX_BLOCK, Target
+
+_PADDING = (bytes(4), bytes.fromhex("000080bf"))  # zeros, and s_nop 0
+
+
+class Note(NamedTuple):
+    """What the builder knew of an instruction, and its bytes do not say."""
+
+    source: Source | None
+    comment: str | None
+    probe: Probe | None
+
+
+@attrs.frozen
+class Origin:
+    """What the builder knew of a program, so that a build need not read the ELF back."""
+
+    arguments: tuple[Argument, ...]
+    resources: Resources
+    notes: tuple[Note, ...]
+
+
+@attrs.frozen(eq=False, repr=False, slots=False)
+class Program:
+    """A kernel that is ready to launch. `build`, `gcnpy.assemble` and `gcnpy.load` make one."""
+
+    name: str
+    target: Target
+    code_object: bytes
+    _text: str | None = None
+    _origin: Origin | None = None
+
+    def __repr__(self) -> str:
+        return f"<Program {self.name} for {self.target}>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Program, (self.name, self.target, self.code_object, self._text, self._origin)
+
+    @functools.cached_property
+    def text(self) -> str:
+        """The assembly that the program came from; for a loaded one, its disassembly."""
+        if self._text is not None:
+            return self._text
+        return "".join([f"{self.name}:\n", *(f"    {inst}\n" for inst in self.instructions)])
+
+    @functools.cached_property
+    def elf(self) -> elf.CodeObject:
+        return parse(self.code_object)
+
+    @functools.cached_property
+    def metadata(self) -> Mapping[str, Any]:
+        """The kernel's entry in the metadata; empty for assembly that has none."""
+        kernels = self.elf.metadata.get("amdhsa.kernels", ())
+        return next((kernel for kernel in kernels if kernel[".symbol"] == f"{self.name}.kd"), {})
+
+    @property
+    def descriptor_address(self) -> int | None:
+        """Where the descriptor lies in the image; None for bare assembly, which cannot be launched."""
+        symbol = self.elf.symbols.get(f"{self.name}.kd")
+        return symbol.address if symbol else None
+
+    @functools.cached_property
+    def descriptor(self) -> Descriptor:
+        """For bare assembly, one with just the registers that the code names."""
+        if (address := self.descriptor_address) is None:
+            vgprs, sgprs, agprs = self._registers_named()
+            return Descriptor(vgprs=vgprs, sgprs=sgprs + self.target.reserved_sgprs, agprs=agprs)
+        data = self.image[address : address + DESCRIPTOR_BYTES]
+        if len(data) != DESCRIPTOR_BYTES:
+            raise BuildError(f"the code object is corrupt: the descriptor of {self.name} lies outside it")
+        return Descriptor.read(data, self.target)
+
+    @functools.cached_property
+    def arguments(self) -> tuple[Argument, ...]:
+        """In order, the hidden ones included."""
+        if self._origin:
+            return self._origin.arguments
+        return tuple(Argument.from_metadata(a, i) for i, a in enumerate(self.metadata.get(".args", ())))
+
+    @property
+    def block(self) -> tuple[int, int, int] | None:
+        """The workgroup's shape, if the kernel demands one."""
+        x, y, z = self.metadata.get(".reqd_workgroup_size", (0, 0, 0))
+        return (x, y, z) if x * y * z else None
+
+    @property
+    def max_block(self) -> int:
+        """The most threads that a workgroup may have."""
+        return min(self.metadata.get(".max_flat_workgroup_size") or MAX_BLOCK, MAX_BLOCK)
+
+    @property
+    def cooperative(self) -> bool:
+        """Whether all workgroups must be resident at once."""
+        return bool(self.metadata.get(COOPERATIVE_KEY))
+
+    @functools.cached_property
+    def resources(self) -> Resources:
+        if self._origin:
+            return self._origin.resources
+        target, held = self.target, self.descriptor
+        if self.metadata:
+            agprs = self.metadata.get(".agpr_count", 0)
+            vgprs = self.metadata.get(".vgpr_count", 0) - agprs * target.shared_agprs
+            sgprs = max(0, self.metadata.get(".sgpr_count", 0) - target.reserved_sgprs)
+        else:
+            vgprs, sgprs, agprs = self._registers_named()
+        threads = math.prod(self.block) if self.block else min(self.max_block, 4 * LANES)
+        held_sgprs = held.sgprs - target.reserved_sgprs
+        waves = waves_per_simd(target, threads, held.vgprs, held_sgprs, held.lds_bytes, held.agprs)
+        return Resources(vgprs, sgprs, agprs, held.lds_bytes, held.scratch_bytes, waves)
+
+    def _registers_named(self) -> tuple[int, int, int]:
+        counts = {"v": 0, "s": 0, "a": 0}
+        for inst in self.instructions:
+            for reg in inst.reads() + inst.writes():
+                if reg.file != "s" or reg.first < self.target.sgprs:
+                    counts[reg.file] = max(counts[reg.file], reg.first + reg.width)
+        return counts["v"], counts["s"], counts["a"]
+
+    @property
+    def image(self) -> bytes:
+        """The code and data as they lie in memory. `relocated` gives them for a load address."""
+        return self.elf.image
+
+    def relocated(self, base: int) -> bytes:
+        return self.elf.relocated(base)
+
+    @functools.cached_property
+    def entry_address(self) -> int:
+        """Where the first instruction lies in the image."""
+        if (at := self.descriptor_address) is not None:
+            address = at + self.descriptor.code_offset
+        else:
+            address = self.elf.symbols.get(self.name, self.elf.text).address
+        if address % 4 or not self._is_code(address):
+            raise BuildError(f"the code object is corrupt: the entry of {self.name} lies outside its code")
+        return address
+
+    def _is_code(self, address: int) -> bool:
+        return any(s.executable and 0 <= address - s.address < s.size for s in self.elf.segments)
+
+    @functools.cached_property
+    def machine_code(self) -> bytes:
+        """The kernel's own bytes, without the functions that it calls."""
+        return self.image[self.entry_address : self._end(self.entry_address)]
+
+    def _end(self, start: int) -> int:
+        """The end of the function at `start`: by its size, else where the next begins, less any padding."""
+        functions = self.elf.functions.values()
+        if size := max((f.size for f in functions if f.address == start), default=0):
+            return min(start + size, len(self.image))
+        kernels = [self.elf.symbols.get(name) for name in kernel_names(self.elf)]
+        bounds = [symbol.address for symbol in (*functions, *kernels) if symbol]
+        bounds += [sum(self.elf.text), *(s.address + s.size for s in self.elf.segments)]
+        end = min((bound for bound in bounds if bound > start), default=start)
+        padded = end
+        while end > start + 4 and self.image[end - 4 : end] in _PADDING:
+            end -= 4
+        # A trailing zero may be the second half of the last instruction.
+        return end + 4 if end < padded and not self._ends_whole(start, end) else end
+
+    def _ends_whole(self, start: int, end: int) -> bool:
+        try:
+            decode.disassemble(self.image[start:end], self.target)
+        except GcnError:
+            return False
+        return True
+
+    @functools.cached_property
+    def instructions(self) -> list[Instruction]:
+        """The kernel, decoded from its bytes. Addresses are those of the image."""
+        instructions = self.function_at(self.entry_address)
+        if self._origin:
+            for inst, note in zip(instructions, self._origin.notes, strict=True):
+                inst.source, inst.comment, inst.probe = note
+        return instructions
+
+    def function_at(self, start: int) -> list[Instruction]:
+        """The instructions of the function that begins at an address of the image."""
+        instructions, address, end = [], start, self._end(start)
+        while address < end:
+            instructions.append(self._decode(address))
+            address += instructions[-1].size
+        return instructions
+
+    def instruction_at(self, address: int) -> Instruction:
+        """The instruction at an address of the image, in any function. A GcnError says if there is none."""
+        if self._origin:
+            _ = self.instructions  # attaches the notes
+        return self._decode(address)
+
+    @functools.cached_property
+    def _decoded(self) -> dict[int, Instruction]:
+        return {}
+
+    @functools.cached_property
+    def _line_starts(self) -> list[int]:
+        return [] if self._origin else sorted(self.elf.lines)
+
+    def _decode(self, address: int) -> Instruction:
+        if inst := self._decoded.get(address):
+            return inst
+        if address % 4 or not self._is_code(address):
+            raise GcnError(f"address {address:#x} lies outside the code of {self.name}")
+        inst = decode.decode(self.image, address, self.target, address)
+        if index := bisect.bisect_right(self._line_starts, address):
+            inst.source = self.elf.lines[self._line_starts[index - 1]]
+        return self._decoded.setdefault(address, inst)
+
+    def _repr_html_(self) -> str:
+        from gcnpy.codeobject.highlight import to_html  # Pygments is slow to import.
+
+        return to_html(f"{self.name} for {self.target}: {self.resources}", self.text)
+
+
+# The kernels of one file are mostly loaded one after another, and share its parse.
+parse = functools.lru_cache(maxsize=2)(elf.read)
+
+
+def kernel_names(code_object: elf.CodeObject) -> list[str]:
+    """The kernels that have a descriptor, in the order of the file."""
+    ordered = sorted(code_object.symbols, key=code_object.symbols.__getitem__)
+    return [name.removesuffix(".kd") for name in ordered if name.endswith(".kd")]
+
+
+def link(listing: Listing) -> Program:
+    """Write a listing's text, and have LLVM assemble and link it."""
+    text = render(listing)
+    code_object = llvm.assemble(text, listing.target)
+    notes = tuple(Note(i.source, i.comment, i.probe) for i in listing.code if type(i) is Instruction)
+    origin = Origin(listing.arguments, listing.resources, notes)
+    return Program(listing.symbol, listing.target, code_object, text, origin)

@@ -1,0 +1,1 @@
+"""Where programs run: the emulator, or a GPU through HIP."""

@@ -1,0 +1,75 @@
+"""Arrays that stay on a device."""
+
+import math
+from typing import TYPE_CHECKING, Any, Protocol
+
+import attrs
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+from gcnpy.errors import LaunchError
+
+if TYPE_CHECKING:
+    from gcnpy.devices.device import Device
+
+
+class Memory(Protocol):
+    """One allocation. It is released when nothing refers to it."""
+
+    @property
+    def address(self) -> int: ...
+
+    def read(self) -> NDArray[np.uint8]:
+        """A copy of all its bytes."""
+
+    def write(self, data: NDArray[np.uint8]) -> None:
+        """Replace all its bytes."""
+
+
+@attrs.frozen(eq=False, repr=False)
+class DeviceArray:
+    """A C-contiguous array in a device's memory. `Device.to_device` and `Device.empty` make one."""
+
+    device: "Device"
+    memory: Memory
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+    writable: bool = True
+
+    def __repr__(self) -> str:
+        return f"<DeviceArray {self.shape} of {self.dtype} on {self.device.name}>"
+
+    @property
+    def address(self) -> int:
+        return self.memory.address
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.dtype.itemsize
+
+    def numpy(self) -> NDArray[Any]:
+        """A copy on the host."""
+        return self.memory.read().view(self.dtype).reshape(self.shape)
+
+    def copy_from(self, array: ArrayLike) -> None:
+        """Overwrite the contents with a host array of the same shape and dtype."""
+        host = np.asarray(array)
+        if (host.shape, host.dtype) != (self.shape, self.dtype) or not self.writable:
+            raise LaunchError(f"cannot copy {host.shape} of {host.dtype} into {self!r}")
+        self.memory.write(as_bytes(host))
+
+    def view(self, dtype: DTypeLike) -> "DeviceArray":
+        """The same memory as a flat array of another type."""
+        dtype = np.dtype(dtype)
+        if self.nbytes % dtype.itemsize:
+            raise LaunchError(f"cannot view {self.nbytes} bytes as {dtype}")
+        return attrs.evolve(self, shape=(self.nbytes // dtype.itemsize,), dtype=dtype)
+
+
+def as_bytes(array: NDArray[Any]) -> NDArray[np.uint8]:
+    """The bytes in C order: a view if the array is contiguous, else a copy."""
+    return np.ascontiguousarray(array).reshape(-1).view(np.uint8)

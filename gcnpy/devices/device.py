@@ -1,0 +1,185 @@
+"""The interface that the emulator and a GPU share, and the checks before every launch."""
+
+import abc
+import math
+import operator
+from collections.abc import Sequence
+
+import attrs
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from gcnpy.codeobject.program import Program
+from gcnpy.devices.arrays import DeviceArray, Memory
+from gcnpy.devices.launch import Array, Extent, Launch, as_dim3, bind, byte_count, choose_block
+from gcnpy.errors import LaunchError
+from gcnpy.isa.targets import Target
+
+TRAP_HANDLER_SGPRS = 16
+"""The runtime's trap handler takes these from every wave."""
+
+
+@attrs.frozen(kw_only=True)
+class Run:
+    """What a launch cost."""
+
+    instructions: int | None = None
+    """Wave-instructions executed, on the emulator."""
+    ms: float | None = None
+    """Milliseconds between two events around the kernel, on a GPU."""
+
+
+class Device(abc.ABC):
+    """Something that runs programs. A subclass sets the attributes, and gives `_allocate` and `_run`."""
+
+    name: str
+    target: Target
+    compute_units: int
+    memory_bytes: int = 16 << 30
+    """The most that one array, or the host arrays of one launch together, may take."""
+    max_workgroups: int = 1 << 63
+    last_run: Run | None = None
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__}: {self.name}>"
+
+    def launch(
+        self,
+        program: Program,
+        grid: Extent,
+        args: Sequence[object] = (),
+        block: Extent | None = None,
+        cooperative: bool = False,
+        lds_bytes: int = 0,
+    ) -> Run:
+        """Run `grid` workgroups to their end.
+
+        NumPy arguments are updated in place, and device arrays stay on the device. None is a null pointer.
+        `lds_bytes` is dynamic LDS, on top of what the kernel declares.
+        """
+        self.last_run = self._run(self._checked(program, grid, args, block, cooperative, lds_bytes))
+        return self.last_run
+
+    def empty(self, shape: Extent, dtype: DTypeLike) -> DeviceArray:
+        """An uninitialised array on the device."""
+        try:
+            sizes = tuple(map(operator.index, shape if isinstance(shape, Sequence) else [shape]))
+            dtype = np.dtype(dtype)
+        except TypeError as error:
+            raise LaunchError(
+                f"cannot make an array of shape {shape!r} and type {dtype!r}: {error}"
+            ) from None
+        if min(sizes, default=0) < 0 or dtype.hasobject or not dtype.itemsize:
+            raise LaunchError(f"cannot make an array of shape {sizes} and type {dtype}")
+        nbytes = math.prod(sizes) * dtype.itemsize
+        self._check_memory(nbytes)
+        return DeviceArray(self, self._allocate(nbytes), sizes, dtype)
+
+    def to_device(self, array: ArrayLike) -> DeviceArray:
+        """A copy of a host array on the device."""
+        host = np.asarray(array)
+        result = self.empty(host.shape, host.dtype)
+        result.copy_from(host)
+        return result
+
+    def as_array(self, value: object) -> Array:
+        """`value` as something that a pointer argument takes on this device, without a copy."""
+        if isinstance(value, DeviceArray) and value.device is not self:
+            raise LaunchError(
+                f"the array is on another device ({value.device.name}); copy it through .numpy()"
+            )
+        if isinstance(value, DeviceArray | np.ndarray):
+            return value
+        raise LaunchError(f"expected a NumPy array or a device array, got {type(value).__name__}")
+
+    def resident_workgroups(self, program: Program, block: Extent | None = None, lds_bytes: int = 0) -> int:
+        """The largest grid that a cooperative launch of this program may have."""
+        threads = math.prod(choose_block(program, block))
+        per_cu = program.descriptor.groups_per_cu(self.target, threads, lds_bytes, TRAP_HANDLER_SGPRS)
+        return per_cu * self.compute_units
+
+    @abc.abstractmethod
+    def _allocate(self, nbytes: int) -> Memory: ...
+
+    @abc.abstractmethod
+    def _run(self, launch: Launch) -> Run:
+        """Run a checked launch, and leave the results in its writable host arrays."""
+
+    def _checked(
+        self,
+        program: Program,
+        grid: Extent,
+        args: Sequence[object],
+        block: Extent | None,
+        cooperative: bool,
+        lds_bytes: int,
+    ) -> Launch:
+        self._check_program(program)
+        values, lds_bytes = bind(program, args, byte_count(lds_bytes, "lds_bytes"), self.as_array)
+        cooperative = cooperative or program.cooperative
+        launch = Launch(
+            program, as_dim3(grid, "grid"), choose_block(program, block), values, cooperative, lds_bytes
+        )
+        self._check_memory(sum({id(v): v.nbytes for _, v in values if isinstance(v, np.ndarray)}.values()))
+        self._check_size(launch)
+        if cooperative:
+            self._check_residence(launch)
+        return launch
+
+    def _check_program(self, program: Program) -> None:
+        if not isinstance(program, Program):
+            hint = f"; build it first, with .build({str(self.target)!r})" if hasattr(program, "build") else ""
+            raise LaunchError(f"launch takes a Program, not {type(program).__name__}{hint}")
+        built, here = program.target, self.target
+        if built.processor != here.processor:
+            raise LaunchError(
+                f"{program.name} was built for {built}, and this device is {here}; build it for that"
+            )
+        for setting in built.settings:
+            if {getattr(built, setting), getattr(here, setting)} == {True, False}:
+                raise LaunchError(
+                    f"{program.name} was built for {built}, and this device is {here}: the {setting} settings "
+                    f"differ; build it for {here}, or for {here.processor}, which runs either way"
+                )
+        if program.descriptor_address is None or not program.metadata:
+            raise LaunchError(
+                f"{program.name} needs an .amdhsa_kernel block and .amdgpu_metadata to be launched"
+            )
+
+    def _check_memory(self, nbytes: int) -> None:
+        if nbytes > self.memory_bytes:
+            raise LaunchError(f"{nbytes:,} bytes are over the {self.memory_bytes:,} that {self.name} holds")
+
+    def _check_size(self, launch: Launch) -> None:
+        program, target = launch.program, self.target
+        if any(
+            groups * threads >= 1 << 32 for groups, threads in zip(launch.grid, launch.block, strict=True)
+        ):
+            raise LaunchError(
+                f"grid {launch.grid} × block {launch.block} must stay below 2³² threads in each dimension; "
+                "grid counts workgroups"
+            )
+        if math.prod(launch.grid) > self.max_workgroups:
+            raise LaunchError(
+                f"grid {launch.grid} is over the {self.max_workgroups:,} workgroups of {self.name}"
+            )
+        lds_bytes = program.descriptor.lds_bytes + launch.lds_bytes
+        if lds_bytes > target.lds_bytes:
+            raise LaunchError(
+                f"{program.name} asks for {lds_bytes} bytes of LDS, and {target} has {target.lds_bytes}"
+            )
+        if not program.descriptor.groups_per_cu(target, math.prod(launch.block), launch.lds_bytes):
+            raise LaunchError(
+                f"a workgroup of {math.prod(launch.block)} threads with {program.descriptor.vgprs} VGPRs each "
+                "does not fit a compute unit; use a smaller block"
+            )
+
+    def _check_residence(self, launch: Launch) -> None:
+        if not self.target.cooperative:
+            raise LaunchError(f"{self.target} has no cooperative launch")
+        most = self.resident_workgroups(launch.program, launch.block, launch.lds_bytes)
+        if math.prod(launch.grid) > most:
+            raise LaunchError(
+                f"a cooperative launch needs all {math.prod(launch.grid)} workgroups resident at once, and "
+                f"{self.name} holds {most} of {launch.program.name}; use a smaller grid"
+            )
