@@ -1,0 +1,276 @@
+"""The parts that an instruction can play in a hazard."""
+
+from collections.abc import Callable
+
+import attrs
+
+from gcnpy.isa import matrix
+from gcnpy.isa.forms import Form
+from gcnpy.isa.hazards.masks import AGPRS, SGPRS, VGPRS, mask, union
+from gcnpy.isa.instruction import Instruction
+from gcnpy.isa.operands import EXEC, EXECZ, M0, VCC, VCCZ, Imm, Operand, Reg
+
+Filter = Callable[[Form], bool]
+Registers = Callable[[Instruction], int]
+
+EVERYTHING = -1
+MODE, TRAPSTS = 1, 3
+_VSKIP_BIT = 28
+
+
+@attrs.frozen(eq=False)
+class Role:
+    """A rule binds two instructions when their forms fit its two roles and the roles' registers meet."""
+
+    text: str
+    fits: Filter
+    registers: Registers
+
+
+def named(*prefixes: str) -> Filter:
+    return lambda form: form.mnemonic.startswith(prefixes)
+
+
+def on_unit(*units: str) -> Filter:
+    return lambda form: form.unit in units
+
+
+is_valu = on_unit("valu", "mfma")
+is_vmem = on_unit("vmem", "flat")
+is_memory = on_unit("vmem", "flat", "lds")
+is_mfma = named("v_mfma", "v_smfmac")
+is_f64_mfma = named("v_mfma_f64")
+is_accvgpr_move = named("v_accvgpr_read", "v_accvgpr_write")
+
+
+def is_xdl(form: Form) -> bool:
+    """Whether it is an MFMA of inputs narrower than f32, which CDNA3 runs on a pipeline of their own."""
+    return is_mfma(form) and matrix.describe(form.mnemonic).a_type not in ("f32", "f64")
+
+
+def leaves_function(form: Form) -> bool:
+    """Whether it calls, returns or jumps to a computed address."""
+    return "call" in form.flags or form.mnemonic == "s_setpc_b64"
+
+
+def transfers_to_lds(inst: Instruction) -> bool:
+    """Whether a vector memory instruction moves its data between memory and LDS, past the registers."""
+    return "_lds_" in inst.mnemonic or bool(inst.mods.get("lds"))
+
+
+def _is_plain_valu(form: Form) -> bool:
+    return is_valu(form) and not is_mfma(form)
+
+
+def _is_plain_vector(form: Form) -> bool:
+    return _is_plain_valu(form) or is_memory(form)
+
+
+def _is_dpp(form: Form) -> bool:
+    return form.encoding == "dpp"
+
+
+def _is_dot(form: Form) -> bool:
+    return "dot" in form.flags
+
+
+def _sets_sgpr(form: Form) -> bool:
+    explicit = any(not slot.kinds & {"v", "a"} for slot in form.dsts)
+    return is_valu(form) and (explicit or bool(form.implicit_writes))
+
+
+def _sets_exec(form: Form) -> bool:
+    return is_valu(form) and (_sets_sgpr(form) or EXEC in form.implicit_writes)
+
+
+def _has_wide_data(form: Form) -> bool:
+    return is_vmem(form) and any(slot.name == "vdata" and slot.width > 2 for slot in form.srcs)
+
+
+def _field(inst: Instruction, name: str) -> Operand:
+    return next((src for slot, src in zip(inst.form.srcs, inst.srcs, strict=True) if slot.name == name), None)
+
+
+def _only(bits: int, registers: Registers) -> Registers:
+    return lambda inst: registers(inst) & bits
+
+
+def _always(bits: int) -> Registers:
+    return lambda inst: bits
+
+
+def _writes(inst: Instruction) -> int:
+    return union(inst.writes())
+
+
+def _sources(inst: Instruction) -> int:
+    return union(inst.srcs)
+
+
+def _operands(inst: Instruction) -> int:
+    """The sources, and a destination that the instruction takes as one of them."""
+    form = inst.form
+    tied = "accumulates" in form.flags or _is_dpp(form) or form.mnemonic.startswith(_TIED)
+    return union(inst.srcs + inst.dsts[:1] if tied else inst.srcs)
+
+
+_TIED = ("v_writelane", "v_mad_mixlo", "v_mad_mixhi", "v_fma_mixlo", "v_fma_mixhi", "v_swap")
+
+
+def _scalar_operands(inst: Instruction) -> int:
+    return union(inst.srcs) & SGPRS | union(inst.form.implicit_reads) & mask(VCC)
+
+
+def _data_operands(inst: Instruction) -> int:
+    """The sources, less a carry or a condition."""
+    return union(src for slot, src in zip(inst.form.srcs, inst.srcs, strict=True) if slot.dtype != "mask")
+
+
+def _zero_tested(inst: Instruction) -> int:
+    return mask(VCC) * (VCCZ in inst.srcs) | mask(EXEC) * (EXECZ in inst.srcs)
+
+
+def _shifted_result(inst: Instruction) -> int:
+    """The destination, if the result is moved away from its low bits."""
+    op_sel = inst.mods.get("op_sel", ())
+    if inst.form.format == "VOP3P":
+        # LLVM reads the first op_sel_hi bit as the destination's op_sel, which shares its place.
+        packed = "mix" not in inst.mnemonic
+        shifted = inst.mods.get("op_sel_hi", (packed,))[0]
+    else:
+        shifted = inst.mods.get("dst_sel", "DWORD") != "DWORD" or any(op_sel[len(inst.srcs) :])
+    return union(inst.dsts[:1]) if shifted else 0
+
+
+def _wide_data(sgpr_offset: bool) -> Registers:
+    def registers(inst: Instruction) -> int:
+        has_sgpr_offset = isinstance(_field(inst, "soffset"), Reg)
+        return union([_field(inst, "vdata")]) if has_sgpr_offset == sgpr_offset else 0
+
+    return registers
+
+
+def _hardware_field(inst: Instruction) -> tuple[int, range]:
+    """The register and the bits that an s_getreg or s_setreg names."""
+    bits = inst.srcs[0].bits if isinstance(inst.srcs[0], Imm) else 0
+    offset = bits >> 6 & 31
+    return bits & 63, range(offset, offset + (bits >> 11 & 31) + 1)
+
+
+def _hardware_register(inst: Instruction) -> int:
+    return 1 << _hardware_field(inst)[0]
+
+
+def _vskip(inst: Instruction) -> int:
+    register, bits = _hardware_field(inst)
+    return register == MODE and _VSKIP_BIT in bits
+
+
+def _transfer_base(inst: Instruction) -> int:
+    return mask(M0) if transfers_to_lds(inst) else 0
+
+
+def _addend(inst: Instruction) -> int:
+    """C of an MFMA, or the accumulator of a dot product."""
+    in_place = "accumulates" in inst.form.flags or inst.mnemonic.startswith("v_smfmac")
+    return union(inst.dsts if in_place else inst.srcs[2:])
+
+
+def _factors(inst: Instruction) -> int:
+    return union(inst.srcs if inst.mnemonic.startswith("v_smfmac") else inst.srcs[:2])
+
+
+VALU_SETS_SGPR = Role("a VALU write of an SGPR", _sets_sgpr, _only(SGPRS, _writes))
+VALU_SETS_VCC = Role("a VALU write of VCC", _sets_sgpr, _only(mask(VCC), _writes))
+VALU_SETS_EXEC = Role("a VALU write of EXEC", _sets_exec, _only(mask(EXEC), _writes))
+VALU_SETS_VGPR = Role("a VALU write of a VGPR", is_valu, _only(VGPRS, _writes))
+PLAIN_VALU_RESULT = Role(
+    "a VALU write of a register",
+    lambda form: _is_plain_valu(form) and not _is_dot(form),
+    _only(VGPRS | AGPRS, _writes),
+)
+ANY_VALU_RESULT = Role("a VALU write of a register", is_valu, _only(VGPRS | AGPRS, _writes))
+LOAD = Role("a load", lambda form: is_memory(form) and bool(form.dsts), _only(VGPRS, _writes))
+TRANSCENDENTAL = Role("a transcendental", lambda form: "trans" in form.flags, _writes)
+SHIFTED_RESULT = Role(
+    "a result placed by SDWA or op_sel",
+    lambda form: is_valu(form) and not form.modifiers.isdisjoint(("dst_sel", "op_sel")),
+    _only(VGPRS, _shifted_result),
+)
+WIDE_STORE = Role("a store of over 64 bits", _has_wide_data, _wide_data(sgpr_offset=False))
+WIDE_STORE_BY_SGPR = Role("a store of over 64 bits at an SGPR offset", _has_wide_data, _wide_data(True))
+SALU_SETS_M0 = Role(
+    "an SALU write of M0",
+    lambda form: form.unit == "salu" and bool(form.dsts or form.implicit_writes),
+    _only(mask(M0), _writes),
+)
+SETREG = Role("an s_setreg", named("s_setreg"), _hardware_register)
+SETREG_VSKIP = Role("an s_setreg of vskip", named("s_setreg"), _vskip)
+SETVSKIP = Role("an s_setvskip", named("s_setvskip"), _always(1 << MODE))
+
+VMEM_READS_SGPR = Role(
+    "a vector memory instruction that uses it",
+    is_vmem,
+    lambda inst: union(inst.srcs + inst.form.implicit_reads) | mask(EXEC) | _transfer_base(inst),
+)
+LANE_INDEX = Role("its use as a lane index", named("v_readlane", "v_writelane"), lambda i: union(i.srcs[1:2]))
+LANE_ACCESS = Role(
+    "a readlane or writelane", named("v_readlane", "v_readfirstlane", "v_writelane"), _always(EVERYTHING)
+)
+LANE_DATA = Role("a readlane of it", named("v_readlane", "v_readfirstlane"), _sources)
+DIV_FMAS = Role("a v_div_fmas", named("v_div_fmas"), _always(EVERYTHING))
+ZERO_TEST = Role("a VALU use of VCCZ or EXECZ", is_valu, _zero_tested)
+VALU_READS_SGPR = Role("a VALU instruction that reads it", is_valu, _scalar_operands)
+VALU_READS_DATA = Role("a VALU instruction that reads it as data", is_valu, _data_operands)
+DPP_USE = Role("a DPP instruction that reads or writes it", _is_dpp, _operands)
+ANY_DPP = Role("a DPP instruction", _is_dpp, _always(EVERYTHING))
+ORDINARY_USE = Role(
+    "another kind of VALU instruction that reads it",
+    lambda form: is_valu(form) and "trans" not in form.flags,
+    _operands,
+)
+VALU_TOUCHES = Role("a VALU instruction that reads or writes it", is_valu, lambda i: union(i.srcs + i.dsts))
+VALU_OVERWRITES = Role("a VALU write of its data", is_valu, _writes)
+SAME_HARDWARE_REGISTER = Role("an access to that register", named("s_getreg", "s_setreg"), _hardware_register)
+GETREG = Role("an s_getreg of MODE", named("s_getreg"), _hardware_register)
+ANY_VECTOR = Role("a vector instruction", lambda form: is_valu(form) or is_memory(form), _always(EVERYTHING))
+RETURN_FROM_TRAP = Role("an s_rfe, which reads TRAPSTS", named("s_rfe"), _always(1 << TRAPSTS))
+MESSAGE = Role("a message", named("s_sendmsg", "s_ttracedata"), _always(EVERYTHING))
+GDS = Role("a GDS instruction", on_unit("lds"), lambda inst: mask(M0) if inst.mods.get("gds") else 0)
+M0_INDEXED = Role(
+    "an instruction that indexes by it",
+    named("s_movrel", "ds_read_addtid", "ds_write_addtid"),
+    _always(EVERYTHING),
+)
+LDS_TRANSFER = Role("a transfer between memory and LDS", is_vmem, _transfer_base)
+
+MFMA_RESULT = Role("an MFMA", is_mfma, _writes)
+SINGLE_RESULT = Role("an MFMA", lambda form: is_mfma(form) and not is_f64_mfma(form), _writes)
+XDL_RESULT = Role("an MFMA of 8-, 16-bit or xf32 inputs", is_xdl, _writes)
+F32_RESULT = Role(
+    "an MFMA of f32 inputs", lambda form: SINGLE_RESULT.fits(form) and not is_xdl(form), _writes
+)
+F64_RESULT = Role("an f64 MFMA", is_f64_mfma, _writes)
+ANY_F64_MFMA = Role("an f64 MFMA", is_f64_mfma, _always(EVERYTHING))
+SINGLE_ADDEND = Role("an MFMA's read of C", SINGLE_RESULT.fits, _addend)
+XDL_ADDEND = Role("an MFMA's read of C", is_xdl, _addend)
+DOT_RESULT = Role("a dot product", _is_dot, _writes)
+ACCVGPR_READ_RESULT = Role("a v_accvgpr_read", named("v_accvgpr_read"), _writes)
+ACCVGPR_WRITE_RESULT = Role("a v_accvgpr_write", named("v_accvgpr_write"), _writes)
+
+ANY_MFMA = Role("an MFMA", is_mfma, _always(EVERYTHING))
+MFMA_USE = Role("an MFMA that reads it", is_mfma, lambda inst: _factors(inst) | _addend(inst))
+AS_FACTOR = Role("an MFMA that takes the result as A or B", is_mfma, _factors)
+AS_ADDEND = Role("an MFMA that takes the result as C", is_mfma, _addend)
+AS_F64_ADDEND = Role("an f64 MFMA that takes the result as C", is_f64_mfma, _addend)
+AS_NON_XDL_ADDEND = Role(AS_ADDEND.text, lambda form: is_mfma(form) and not is_xdl(form), _addend)
+ANY_ACCVGPR_WRITE = Role("a v_accvgpr_write", named("v_accvgpr_write"), _always(EVERYTHING))
+ACCVGPR_WRITE_USE = Role("a v_accvgpr_write that reads it", named("v_accvgpr_write"), _sources)
+ACCVGPR_OVERWRITES = Role("a v_accvgpr_write of the same register", named("v_accvgpr_write"), _writes)
+ACCVGPR_READ_USE = Role("a v_accvgpr_read of the result", named("v_accvgpr_read"), _sources)
+MEMORY_USE = Role("a memory instruction that reads the result", is_memory, _sources)
+VALU_USE = Role("a VALU instruction that reads the result", _is_plain_valu, _operands)
+VECTOR_USE = Role("an instruction that reads the result", _is_plain_vector, _operands)
+VECTOR_OVERWRITES = Role("a write of the same register", _is_plain_vector, _writes)
+DOT_FACTOR = Role("a dot product that multiplies the result", _is_dot, _factors)
+FMA_F64 = Role("an f64 multiply-add", named("v_fma_f64", "v_fmac_f64"), _always(EVERYTHING))

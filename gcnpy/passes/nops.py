@@ -1,0 +1,46 @@
+"""Insert the s_nops that the hazard table asks for, by the shortest path from each producer."""
+
+from collections.abc import Iterator, Sequence
+
+from gcnpy.isa import table
+from gcnpy.isa.hazards import Hazard, History, nop_counts, pipeline
+from gcnpy.isa.instruction import Instruction
+from gcnpy.isa.operands import Imm, Label
+from gcnpy.isa.targets import Target
+from gcnpy.passes import flow
+from gcnpy.passes.paths import settle
+
+
+def insert_nops(code: Sequence[Instruction | Label], target: Target) -> list[Instruction | Label]:
+    """`code` with the NOPs that it lacks. This comes last, since every other instruction is a wait state."""
+    (nop,) = table.forms(target, "s_nop")
+    result: list[Instruction | Label] = []
+    copied = 0
+    for position, hazard in hazards(flow.blocks(code), target, strict=True):
+        result += code[copied:position]
+        copied = position
+        for count in nop_counts(hazard.missing):
+            result.append(Instruction(nop, (), (Imm(count),), {}, code[position].source, str(hazard.rule)))
+    return [*result, *code[copied:]]
+
+
+def hazards(
+    graph: Sequence[flow.Block[Instruction | Label]], target: Target, strict: bool
+) -> list[tuple[int, Hazard]]:
+    """Each hazard, once those before it are mended, with the position of the instruction that meets it."""
+    rules = pipeline(target, strict)
+    found: list[list[tuple[int, Hazard]]] = [[] for _ in graph]
+
+    def visit(index: int, history: History) -> Iterator[tuple[int, History]]:
+        block = graph[index]
+        found[index] = []
+        for position, item in enumerate(block.items, block.start):
+            if isinstance(item, Instruction):
+                if hazard := rules.hazard(history, item):
+                    found[index].append((position, hazard))
+                    history = history.later(hazard.missing)
+                history = rules.after(history, item)
+        return ((successor, history) for successor in block.successors)
+
+    settle(len(graph), History(), visit)
+    return [hazard for block in found for hazard in block]
