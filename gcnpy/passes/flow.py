@@ -1,6 +1,7 @@
 """Basic blocks and loops, of built code (which has labels) and decoded code (which has addresses)."""
 
 from collections.abc import Iterable, Sequence
+from itertools import pairwise
 from typing import Generic, TypeVar
 
 import attrs
@@ -60,7 +61,7 @@ def blocks(code: Sequence[ItemT]) -> list[Block[ItemT]]:
                 starts.add(position + 1)
         elif isinstance(item, Label):
             if item in places:
-                raise BuildError(f"label {item.name!r} is placed twice{_at(item)}")
+                raise BuildError(f"{_at(item)}label {item.name!r} is placed twice")
             places[item] = position
             starts.add(position)
 
@@ -70,11 +71,11 @@ def blocks(code: Sequence[ItemT]) -> list[Block[ItemT]]:
         if goal is not None and goal in places:
             destinations[position] = places[goal]
         elif isinstance(goal, Label):
-            raise BuildError(f"{inst.mnemonic} goes to label {goal.name!r}, which is never placed{_at(inst)}")
+            raise BuildError(f"{_at(inst)}{inst.mnemonic} goes to {goal.name!r}, which is never placed")
 
     bounds = sorted(starts | {len(code), *destinations.values()})
     index = {start: number for number, start in enumerate(bounds)}
-    found = [Block(start, list(code[start:end])) for start, end in zip(bounds, bounds[1:], strict=False)]
+    found = [Block(start, list(code[start:end])) for start, end in pairwise(bounds)]
     for number, block in enumerate(found):
         last = bounds[number + 1] - 1
         flags = transfers[last].form.flags if last in transfers else frozenset()
@@ -174,4 +175,4 @@ def _computed_address(pointer: Reg, before: Sequence[Item]) -> int | None:
 
 
 def _at(item: Instruction | Label) -> str:
-    return f" (at {item.source})" if item.source else ""
+    return f"{item.source}: " if item.source else ""

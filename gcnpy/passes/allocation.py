@@ -1,0 +1,192 @@
+"""Give every virtual register a place. Nothing is reordered or spilled."""
+
+from bisect import bisect_left
+from collections.abc import Sequence
+from numbers import Integral
+from typing import Any
+
+import attrs
+
+from gcnpy.errors import BuildError
+from gcnpy.isa.instruction import Instruction, Item
+from gcnpy.isa.operands import File, Label, Reg, Virtual
+from gcnpy.isa.targets import LANES, SIMDS_PER_CU, Target
+from gcnpy.passes import complaints
+from gcnpy.passes.bundles import Bundle, Bundles, ends_allocation_block
+from gcnpy.passes.constraints import Constraints, Hold, check_overlap, constraints, is_move
+from gcnpy.passes.liveness import Liveness, depth, liveness
+from gcnpy.passes.packing import Packing, pack
+
+
+@attrs.frozen
+class Allocation:
+    code: list[Instruction | Label]
+    """On physical registers, without Declares and without optional moves of a register onto itself."""
+    vgprs: int
+    sgprs: int
+    agprs: int
+    places: dict[Virtual, Reg]
+    """Of the virtuals that are used or pinned, in the order in which the code first names them."""
+
+
+def allocate(
+    code: Sequence[Item], target: Target, *, waves_per_simd: int | None = None, threads: int = LANES
+) -> Allocation:
+    """Allocate so that a workgroup of `threads` fits, and `waves_per_simd` waves do, or raise BuildError."""
+    budget = _Budget(target, waves_per_simd, threads)
+    live = liveness(code)
+    complaints.check_written(live)
+    complaints.check_pins(live, target)
+    rules = constraints(live.instructions, target)
+    try:
+        places, counts = _place(live, rules, budget, thrifty=False)
+    except BuildError:
+        places, counts = _place(live, rules, budget, thrifty=True)
+    physical = _rewrite(code, live, places)
+    return Allocation(physical, counts["v"], counts["s"], counts["a"], places)
+
+
+class _Budget:
+    """How many registers a wave may take."""
+
+    def __init__(self, target: Target, waves_per_simd: int | None, threads: int) -> None:
+        if waves_per_simd is not None and not (
+            isinstance(waves_per_simd, Integral) and 1 <= waves_per_simd <= target.max_waves
+        ):
+            raise BuildError(
+                f"waves_per_simd={waves_per_simd!r} is not possible on {target.processor}; "
+                f"choose from 1 to {target.max_waves}"
+            )
+        self.target = target
+        self.threads = threads
+        self.wanted = waves_per_simd or 1
+        self.waves = max(self.wanted, -(-threads // (LANES * SIMDS_PER_CU)))
+
+    def limit(self, file: File, agprs: int = 0, waves: int | None = None) -> int:
+        """The most registers of a file that leave room for the waves, beside `agprs` AGPRs."""
+        target, waves = self.target, waves or self.waves
+        size = {"s": target.sgprs, "v": target.vgprs, "a": target.agprs}[file]
+
+        def too_many(count: int) -> bool:
+            if file == "s":
+                return target.waves_by_sgprs(count) < waves
+            return target.waves_by_vgprs(*((count, agprs) if file == "v" else (1, count))) < waves
+
+        return bisect_left(range(1, size + 1), True, key=too_many)
+
+    def exceeded(self, live: Liveness, file: File, needed: int, agprs: int) -> BuildError:
+        target, limit = self.target, self.limit(file, agprs)
+        name = complaints.FILE_NAMES[file]
+        beside = file == "v" and limit < self.limit(file)
+        if limit == self.limit(file, waves=1) or needed > self.limit(file, agprs, waves=1):
+            reason = f"{target.processor} has {self.limit(file, agprs, waves=1)}"
+        elif self.waves == self.wanted:
+            reason = f"waves_per_simd={self.wanted} leaves each wave {limit}"
+        else:
+            reason = f"a workgroup of {self.threads} threads fits a compute unit only with {limit} or fewer"
+        problem = f"out of {name}s: the kernel needs {needed}, but {reason}"
+        if beside:
+            return complaints.out_of_registers(live, ["v", "a"], f"{problem} beside its {agprs} AGPRs")
+        return complaints.out_of_registers(live, [file], problem)
+
+
+def _place(
+    live: Liveness, rules: Constraints, budget: _Budget, *, thrifty: bool
+) -> tuple[dict[Virtual, Reg], dict[File, int]]:
+    target, slots = budget.target, 2 * len(live.instructions)
+    bundles = Bundles(live, target)
+    bundles.constrain(rules, thrifty=thrifty)
+    starts: dict[Bundle, int] = {}
+    counts: dict[File, int] = {}
+    for file, members in bundles.by_file().items():
+        agprs = counts.get("a", 0)
+        limit = budget.limit(file, agprs)
+        pressure = depth((spans for bundle in members for spans in bundle.dwords), slots)
+        pins = [bundle.pin + len(bundle.dwords) for bundle in members if bundle.pin is not None]
+        goal = max([max(pressure, default=0), *pins])
+        if goal > limit:
+            raise budget.exceeded(live, file, goal, agprs)
+        if file == "s":  # SGPRs cost nothing until they cost a wave.
+            goal = min(limit, budget.limit("s", waves=target.waves_by_sgprs(goal)))
+        wishes = [wish for wish in rules.wishes if wish.reg.file == file]
+        packing = _pack_with_wishes(bundles, members, wishes, pressure, goal, limit)
+        starts.update(packing.starts)
+        counts[file] = packing.registers + (file == "v" and _needs_spare_vgpr(rules, packing.registers))
+        if counts[file] > limit:
+            raise budget.exceeded(live, file, counts[file], agprs)
+    places = {
+        virtual: Reg(virtual.file, starts[bundle] + offset, virtual.width)
+        for virtual, (bundle, offset) in bundles.homes.items()
+    }
+    return places, counts
+
+
+def _pack_with_wishes(
+    bundles: Bundles, members: list[Bundle], wishes: list[Hold], pressure: list[int], goal: int, limit: int
+) -> Packing:
+    """Grant each wish for as long as a register is to spare, unless the packing then comes out worse."""
+    plain: dict[tuple[Bundle, int], Any] = {}
+    for reg, start, end in wishes:
+        for bundle, offset in bundles.dwords(reg):
+            spans = bundle.dwords[offset]
+            following = bisect_left(spans, [start + 1])
+            # Only what dies at once is at risk: a load that has been read has also been waited for.
+            if spans[following - 1][1] != start + 1:
+                continue
+            stop = min(end, spans[following][0]) if following < len(spans) else end
+            stop = next((slot for slot in range(start + 1, stop) if pressure[slot] >= goal), stop)
+            if stop > start + 1:
+                pressure[start + 1 : stop] = [count + 1 for count in pressure[start + 1 : stop]]
+                if (bundle, offset) not in plain:
+                    plain[bundle, offset] = spans
+                    spans = bundle.dwords[offset] = list(spans)
+                spans[following - 1] = [spans[following - 1][0], stop]
+    packing = pack(members, len(pressure), goal, limit)
+    if packing.registers <= goal or not plain:
+        return packing
+    for (bundle, offset), spans in plain.items():
+        bundle.dwords[offset] = spans
+    return min(packing, pack(members, len(pressure), goal, limit), key=lambda packing: packing.registers)
+
+
+def _needs_spare_vgpr(rules: Constraints, vgprs: int) -> bool:
+    """Whether the author has fixed the count of a 64-bit shift where the erratum strikes."""
+    origins = ((count.virtual.pin if count.virtual else 0, count.first) for _, count in rules.shift_counts)
+    last = vgprs - 1
+    return ends_allocation_block(last) and any(
+        pin is not None and pin + first == last for pin, first in origins
+    )
+
+
+def _rewrite(code: Sequence[Item], live: Liveness, places: dict[Virtual, Reg]) -> list[Instruction | Label]:
+    physical: dict[Any, Any] = {
+        reg: Reg(reg.file, places[reg.virtual].first + reg.first, reg.width)
+        for reg in live.units
+        if reg.virtual in places
+    }
+    place = physical.get
+    result: list[Instruction | Label] = []
+    for item in code:
+        if type(item) is Instruction:
+            dsts, srcs, probe = item.dsts, item.srcs, item.probe
+            # Spelled out, since attrs.evolve would take a third of the pass's time.
+            inst = Instruction(
+                item.form,
+                tuple(map(place, dsts, dsts)),
+                tuple(map(place, srcs, srcs)),
+                item.mods,
+                item.source,
+                item.comment,
+                probe and probe._replace(regs=tuple(map(place, probe.regs, probe.regs))),
+                item.address,
+                item.size,
+                item.masked,
+                item.portable,
+                item.optional,
+            )
+            check_overlap(inst)
+            if not (inst.optional and inst.dsts == inst.srcs and is_move(inst) and probe is None):
+                result.append(inst)
+        elif type(item) is Label:
+            result.append(item)
+    return result

@@ -1,0 +1,299 @@
+"""Where each dword of each register holds a value that is still wanted.
+
+Time runs in slots: instruction i reads in slot 2i and writes in slot 2i + 1. So a result may take the
+register of a source that dies in the same instruction.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import accumulate
+
+import attrs
+
+from gcnpy.isa.instruction import Declare, Instruction, Item
+from gcnpy.isa.operands import FILE_BASE, FLAT_SCRATCH, UNITS, File, Reg, Virtual
+from gcnpy.passes import flow
+
+Span = list[int]
+"""A first slot, and the slot after the last."""
+
+# What the hardware may fill before a kernel starts: SGPRs and the work-item ids.
+_INITIAL_UNITS = range(FILE_BASE["v"] + 3)
+INDEXING = ("s_movrel", "v_movrel", "s_set_gpr_idx_on")
+"""How the mnemonics begin that add an index in M0 to register numbers."""
+
+
+class Units(dict[Reg, tuple[int, ...]]):
+    """Numbers for the dwords of registers: `Reg.units` for physical ones, higher for virtual ones.
+
+    Special registers, such as VCC and EXEC, have none.
+    """
+
+    def __init__(self) -> None:
+        self.bases: dict[Virtual, int] = {}
+        self._count = UNITS
+
+    def __missing__(self, reg: Reg) -> tuple[int, ...]:
+        file, first, width, virtual = reg
+        if virtual is None:
+            numbers = () if file == "s" and first >= FLAT_SCRATCH.first else tuple(reg.units)
+        else:
+            base = self.bases.get(virtual)
+            if base is None:
+                base = self.bases[virtual] = self._count
+                self._count += virtual.width
+            numbers = tuple(range(base + first, base + first + width))
+        self[reg] = numbers
+        return numbers
+
+
+@attrs.frozen
+class Liveness:
+    instructions: list[Instruction]
+    units: Units
+    spans: dict[int, list[Span]]
+    """For each unit, the sorted and disjoint stretches in which it is alive."""
+    unwritten: list[tuple[Instruction, Reg]]
+    """Reads of a virtual dword that no write can have reached, in the order of the code."""
+
+    def dwords(self, file: File) -> Iterator[tuple[Reg, list[Span]]]:
+        """Each dword of a file that is ever alive, physical ones first, with its spans."""
+        physical = (Reg(file, index) for index in range(256))
+        virtuals = (whole(virtual) for virtual in self.units.bases if virtual.file == file)
+        for reg in (*physical, *virtuals):
+            for offset, unit in enumerate(self.units[reg]):
+                if unit in self.spans:
+                    yield reg.part(offset), self.spans[unit]
+
+    def ranges(self, file: File) -> dict[Reg, list[range]]:
+        """For each dword of a file, the indices of the instructions that it is alive across or used by."""
+        return {
+            reg: [range(start // 2, (end + 1) // 2) for start, end in spans]
+            for reg, spans in self.dwords(file)
+        }
+
+    def pressure(self, file: File) -> list[int]:
+        """How many registers of a file each instruction needs, before or after it runs."""
+        slots = depth((spans for _, spans in self.dwords(file)), 2 * len(self.instructions))
+        return list(map(max, slots[::2], slots[1::2]))
+
+
+def liveness(code: Sequence[Item]) -> Liveness:
+    """Analyse built or decoded code.
+
+    A dword is alive between a write and a read that the write can reach. A masked or partial write leaves
+    the old value alive, and nothing outlives a `Declare`. A pinned virtual that is declared before the
+    first instruction arrives with a value.
+    """
+    graph = flow.blocks(code)
+    scanner = _Scanner()
+    summaries = [scanner.scan(block.items) for block in graph]
+    undefined_reads = _join_blocks(graph, summaries, scanner)
+    reachable = flow.reachable(graph)
+    reads = sorted(
+        read for number, reads in enumerate(undefined_reads) if number in reachable for read in reads
+    )
+    unwritten = [
+        (inst, reg.part(scanner.units[reg].index(unit)))
+        for slot, unit in reads
+        for inst in [scanner.instructions[slot // 2]]
+        for reg in inst.reads()
+        if unit in scanner.units[reg]
+    ]
+    return Liveness(scanner.instructions, scanner.units, dict(scanner.spans), unwritten)
+
+
+def whole(virtual: Virtual) -> Reg:
+    return Reg(virtual.file, 0, virtual.width, virtual)
+
+
+def merged(spans: Iterable[Span]) -> list[Span]:
+    """The same slots, as sorted spans that do not touch."""
+    result: list[Span] = []
+    for start, end in sorted(spans):
+        if result and start <= result[-1][1]:
+            result[-1][1] = max(result[-1][1], end)
+        elif start < end:
+            result.append([start, end])
+    return result
+
+
+def depth(dwords: Iterable[list[Span]], slots: int) -> list[int]:
+    """How many of the dwords are alive in each slot."""
+    steps = [0] * (slots + 1)
+    for spans in dwords:
+        for start, end in spans:
+            steps[start] += 1
+            steps[end] -= 1
+    return list(accumulate(steps[:slots]))
+
+
+@attrs.define
+class _Summary:
+    """What one block does to the units that it touches."""
+
+    start: int
+    end: int = 0
+    latest: dict[int, Span] = attrs.Factory(dict)
+    """The last span of each unit, unless a Declare followed it."""
+    declared: set[int] = attrs.Factory(set)
+    inherited: dict[int, int] = attrs.Factory(dict)
+    """The slot in which a unit's value from before the block is first read, or partly overwritten."""
+    required: set[int] = attrs.Factory(set)
+    """The inherited units that must have been written."""
+    undefined: list[tuple[int, int]] = attrs.Factory(list)
+    """The slot and unit of each read that follows a Declare with no write between."""
+
+
+class _Scanner:
+    """Finds the spans inside blocks, one block after another."""
+
+    def __init__(self) -> None:
+        self.instructions: list[Instruction] = []
+        self.units = Units()
+        self.spans: defaultdict[int, list[Span]] = defaultdict(list)
+        self.arriving: set[int] = set(_INITIAL_UNITS)
+        self._indexing = False
+
+    def scan(self, items: Iterable[Item]) -> _Summary:
+        units, spans, instructions = self.units, self.spans, self.instructions
+        slot = 2 * len(instructions)
+        block = _Summary(slot)
+        latest = block.latest
+        for item in items:
+            if type(item) is Instruction:
+                instructions.append(item)
+                form, write = item.form, slot + 1
+                for reg in item.reads():
+                    for unit in units[reg]:
+                        if unit in latest:
+                            latest[unit][1] = write
+                        else:
+                            # Packed f32 instructions choose halves with op_sel, so one may be empty.
+                            self._inherit(block, unit, slot, form.format != "VOP3P" or reg.width == 1)
+                if self._indexing or form.format in ("SOP1", "SOPC", "VOP1"):
+                    self._scan_indexed(block, item, slot)
+                slot += 2
+                for reg in item.dsts:
+                    partial = (item.masked and reg.file != "s") or item.keeps_destination
+                    for unit in units[reg]:
+                        span = latest.get(unit)
+                        if span is None and partial:
+                            self._inherit(block, unit, write, False)
+                        elif span is not None and (partial or span[1] >= write):
+                            span[1] = slot
+                        else:
+                            latest[unit] = span = [write, slot]
+                            spans[unit].append(span)
+            elif type(item) is Declare:
+                numbers = units[whole(item.virtual)]
+                if item.virtual.pin is not None and not instructions:
+                    self.arriving.update(numbers)
+                    continue
+                block.declared.update(numbers)
+                for unit in numbers:
+                    latest.pop(unit, None)
+        block.end = slot
+        return block
+
+    def _inherit(self, block: _Summary, unit: int, slot: int, required: bool) -> None:
+        block.latest[unit] = span = [slot, slot + 1]
+        self.spans[unit].append(span)
+        required = required and unit >= UNITS
+        if unit not in block.declared:
+            block.inherited[unit] = slot
+            if required:
+                block.required.add(unit)
+        elif required:
+            block.undefined.append((slot, unit))
+
+    def _scan_indexed(self, block: _Summary, inst: Instruction, slot: int) -> None:
+        """An index in M0 can reach any dword of the tuples that the instruction names, so keep them all."""
+        mnemonic = inst.form.mnemonic
+        if mnemonic == "s_set_gpr_idx_on":
+            self._indexing = True
+        elif mnemonic == "s_set_gpr_idx_off":
+            self._indexing = False
+        elif mnemonic.startswith(INDEXING) or (self._indexing and inst.form.unit == "valu"):
+            for reg in (*inst.reads(), *inst.dsts):
+                for unit in self.units[whole(reg.virtual)] if reg.virtual else ():
+                    if unit not in block.latest:
+                        self._inherit(block, unit, slot, False)
+                    block.latest[unit][1] = slot + 2
+
+
+def _join_blocks(
+    graph: Sequence[flow.Block[Item]], summaries: list[_Summary], scanner: _Scanner
+) -> list[list[tuple[int, int]]]:
+    """Carry spans across block boundaries, and give each block's reads of undefined units."""
+    # Only units that some block inherits get a bit, which leaves out nearly all temporaries.
+    shared = list(dict.fromkeys(unit for block in summaries for unit in block.inherited))
+    index = {unit: number for number, unit in enumerate(shared)}
+
+    def bits(units: Iterable[int]) -> int:
+        return sum(1 << index[unit] for unit in index.keys() & units)
+
+    def members(mask: int) -> Iterator[int]:
+        while mask:
+            top = mask.bit_length() - 1
+            mask ^= 1 << top
+            yield shared[top]
+
+    inherited = [bits(block.inherited) for block in summaries]
+    declared = [bits(block.declared) for block in summaries]
+    present = [bits(block.latest) for block in summaries]
+    touched = [a | b for a, b in zip(present, declared, strict=True)]
+    # A block that reads a unit before writing it cannot be the first to give it a value.
+    defining = [
+        mask & ~bits(block.required - block.declared) for mask, block in zip(present, summaries, strict=True)
+    ]
+    physical = sum(1 << number for number, unit in enumerate(shared) if unit < UNITS)
+    given = [0 if block.predecessors else physical for block in graph]
+    given[:1] = [bits(scanner.arriving)][: len(graph)]
+
+    order = range(len(graph))
+    defined = _solve(given, defining, declared, [block.successors for block in graph], order)
+    wanted = _solve(
+        [0] * len(graph), inherited, touched, [block.predecessors for block in graph], order[::-1]
+    )
+
+    extra: defaultdict[int, list[Span]] = defaultdict(list)
+    passing, since = 0, {}
+    for number, block in enumerate(summaries):
+        for unit in members(inherited[number] & defined[number]):
+            extra[unit].append([block.start, block.inherited[unit]])
+        for unit in members(wanted[number] & present[number]):
+            block.latest[unit][1] = block.end
+        # A unit that passes untouched through many blocks gets one span for all of them.
+        through = wanted[number] & defined[number] & ~touched[number]
+        for unit in members(passing & ~through):
+            extra[unit].append([since.pop(unit), block.start])
+        since.update(dict.fromkeys(members(through & ~passing), block.start))
+        passing = through
+    for unit, start in since.items():
+        extra[unit].append([start, summaries[-1].end])
+    for unit, spans in extra.items():
+        scanner.spans[unit] = merged(scanner.spans[unit] + spans)
+
+    return [
+        block.undefined + [(block.inherited[unit], unit) for unit in members(bits(block.required) & ~known)]
+        for block, known in zip(summaries, defined, strict=True)
+    ]
+
+
+def _solve(
+    given: list[int], added: list[int], removed: list[int], onward: list[list[int]], order: range
+) -> list[int]:
+    """The bits that flow into each block along `onward` edges, when each block adds and removes its own."""
+    inflow = list(given)
+    stale = [True] * len(given)
+    while any(stale):
+        for number in order:
+            if stale[number]:
+                stale[number] = False
+                outflow = added[number] | inflow[number] & ~removed[number]
+                for other in onward[number]:
+                    if outflow & ~inflow[other]:
+                        inflow[other] |= outflow
+                        stale[other] = True
+    return inflow
