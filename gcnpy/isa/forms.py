@@ -3,6 +3,7 @@
 import attrs
 
 from gcnpy.isa.operands import Reg
+from gcnpy.isa.targets import Target
 
 
 @attrs.frozen
@@ -12,14 +13,19 @@ class Slot:
     name: str
     """The encoding's field: vdst, sdst, src0, vaddr, vdata, saddr, srsrc, soffset, simm16, ..."""
     kinds: frozenset[str]
-    """What may stand here: s, v, a, vcc, inline, literal, imm (a plain field), label, off."""
+    """What may stand here: s, v, a, vcc, inline, literal, imm (a plain field), label, off.
+
+    `s` includes VCC but not the kinds m0, exec and state (SCC, VCCZ, EXECZ and the apertures).
+    """
     width: int
     """Dwords. An address may be narrower or wider, by the other operands and the modifiers."""
     dtype: str
     """b16, b32, b64, i16 ... u64, f16, f32, f64, f16x2, i8x4, ...; `mask` has one bit a lane."""
+    modifiers: frozenset[str] = frozenset()
+    """Which of neg, abs and sext this source takes."""
 
 
-@attrs.frozen(eq=False)
+@attrs.frozen(eq=False, repr=False)
 class Form:
     """One encoding of one mnemonic on one processor."""
 
@@ -28,7 +34,7 @@ class Form:
     encoding: str
     """e32, e64, sdwa or dpp for vector ALU instructions; else empty."""
     format: str
-    """SOP1, SOP2, SOPK, SOPC, SOPP, SMEM, VOP1, VOP2, VOPC, VOP3, VOP3P, MFMA, DS, MUBUF, FLAT, GLOBAL, SCRATCH."""
+    """A key of `layouts.LAYOUTS`, such as SOP2, VOP3P, MFMA or GLOBAL."""
     opcode: int
     unit: str
     """What executes it: salu, smem, valu, mfma, lds, vmem (buffer, global and scratch) or flat."""
@@ -38,4 +44,13 @@ class Form:
     implicit_writes: tuple[Reg, ...]
     modifiers: frozenset[str]
     flags: frozenset[str]
-    """load, store, atomic, branch, conditional, call, end, accumulates (reads its destination), trans, dot."""
+    """One of load, store and atomic; branch, conditional, call, end; trans, dot, mix; accumulates (reads its
+    destination), partial (may keep part of it), early_clobber; needs_gds, needs_lds (the modifier is implied).
+    """
+    target: Target
+    """The processor, with its settings left open."""
+    spelling: str
+    """The mnemonic as printed: with the encoding's suffix, if there is a choice."""
+
+    def __repr__(self) -> str:
+        return f"<{self.spelling} on {self.target}>"

@@ -5,8 +5,9 @@ from typing import Any, NamedTuple
 
 import attrs
 
+from gcnpy.isa import text
 from gcnpy.isa.forms import Form
-from gcnpy.isa.operands import Label, Operand, Reg, Source, Virtual
+from gcnpy.isa.operands import M0, Imm, Label, Operand, Reg, Source, Virtual
 
 
 class Probe(NamedTuple):
@@ -45,17 +46,41 @@ class Instruction:
     def mnemonic(self) -> str:
         return self.form.mnemonic
 
+    def __str__(self) -> str:
+        return text.instruction(self.form, self.dsts, self.srcs, self.mods)
+
+    @property
+    def branch_target(self) -> int | None:
+        """The address that a decoded branch or call names; None for any other instruction."""
+        offset = self.srcs[-1] if self.srcs else None
+        if type(offset) is not Imm or "label" not in self.form.srcs[-1].kinds:
+            return None
+        return self.address + 4 + 4 * (offset.bits - (offset.bits >> 15 << 16))
+
     @property
     def keeps_destination(self) -> bool:
-        """Whether part of the old destination survives in lanes that are on (SDWA, d16, mixlo, masked DPP)."""
-        raise NotImplementedError
+        """Whether some of the old destination may survive in lanes that are on (SDWA, d16, mixlo, DPP)."""
+        form, mods = self.form, self.mods
+        if "partial" in form.flags:
+            return True
+        if form.encoding == "sdwa":
+            return "dst_sel" in mods and mods["dst_unused"] == "UNUSED_PRESERVE"
+        if form.encoding == "dpp":
+            return "bound_ctrl" not in mods or "row_mask" in mods or "bank_mask" in mods or "row_bcast" in mods
+        return False
 
     def reads(self) -> tuple[Reg, ...]:
         """Sources, implicit reads, probed registers and an accumulated destination; not a merely kept one."""
+        form = self.form
         regs = [src for src in self.srcs if type(src) is Reg]
-        if "accumulates" in self.form.flags:
-            regs += self.dsts[:1]
-        return (*regs, *self.form.implicit_reads, *(self.probe.regs if self.probe else ()))
+        if "accumulates" in form.flags:
+            regs += self.dsts
+        regs += form.implicit_reads
+        if ("lds" in self.mods or "gds" in self.mods) and M0 not in regs:
+            regs.append(M0)
+        if self.probe:
+            regs += self.probe.regs
+        return tuple(regs)
 
     def writes(self) -> tuple[Reg, ...]:
         return self.dsts + self.form.implicit_writes

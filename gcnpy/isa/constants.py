@@ -1,0 +1,100 @@
+"""Constants: from Python numbers to bits, and which bits are inline, literal or neither."""
+
+import functools
+import numbers
+import re
+import struct
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from gcnpy.errors import BuildError
+from gcnpy.isa.forms import Form
+
+# By operand code. The last is 1/(2π), with the digits that LLVM recognises at each width.
+FLOATS = {240: "0.5", 241: "-0.5", 242: "1.0", 243: "-1.0", 244: "2.0", 245: "-2.0", 246: "4.0", 247: "-4.0"}
+INVERSE_TWO_PI = 248
+INTEGERS = {128 + n: n for n in range(65)} | {192 + n: -n for n in range(1, 17)}
+
+
+class Encoding(NamedTuple):
+    """How an operand of one type reads a constant."""
+
+    bits: int
+    float_bits: int
+    """The format of its inline floats. A 16-bit integer gets a single's bits, and sees their low half."""
+    kind: str
+    """f for floats, i and u for integers, b for either."""
+    inline: dict[int, str]
+    """The text of each inline constant, by its bits."""
+    codes: dict[int, int]
+    """The bits of each, by its operand code."""
+
+
+def float_bits(value: float, bits: int) -> int:
+    return int.from_bytes(struct.pack({16: "<e", 32: "<f", 64: "<d"}[bits], value), "little")
+
+
+@functools.cache
+def encoding(dtype: str) -> Encoding:
+    kind, size, count = ("b", 64, 1) if dtype == "mask" else _parse(dtype)
+    if count == 1:
+        bits = size
+    elif size >= 32:
+        bits = size  # one constant serves every element
+    else:
+        bits = min(size * count, 64)
+        kind = kind if (kind, size) == ("f", 16) else "b"
+    floats = 16 if (kind, size) == ("f", 16) else max(bits, 32)
+    texts = FLOATS | {INVERSE_TWO_PI: "0.15915494309189532" if floats == 64 else "0.15915494"}
+    codes = {code: n % (1 << bits) for code, n in INTEGERS.items()}
+    codes |= {code: float_bits(float(text), floats) for code, text in texts.items()}
+    inline = {codes[code]: str(text) for code, text in (INTEGERS | texts).items()}  # type: ignore[operator]
+    return Encoding(bits, floats, kind, inline, codes)
+
+
+def _parse(dtype: str) -> tuple[str, int, int]:
+    match = re.fullmatch(r"([a-z]+)(\d+)(?:x(\d+))?", dtype)
+    if match is None:
+        raise BuildError(f"{dtype!r} is not an operand type, such as b32, f16 or i8x4")
+    return match[1] if len(match[1]) == 1 else "b", int(match[2]), int(match[3] or 1)
+
+
+def source_dtype(form: Form, index: int, mods: Mapping[str, Any]) -> str:
+    """The slot's type, except that a mix instruction reads f16 where `op_sel_hi` says so."""
+    if "mix" in form.flags and "op_sel_hi" in mods and mods["op_sel_hi"][index]:
+        return "f16"
+    return form.srcs[index].dtype
+
+
+def is_inline(bits: int, dtype: str) -> bool:
+    return bits in encoding(dtype).inline
+
+
+def to_literal(bits: int, dtype: str) -> int | None:
+    """The literal dword that gives these bits, if one does."""
+    dword = bits >> 32 if dtype.startswith("f64") else bits & 0xFFFFFFFF
+    return dword if from_literal(dword, dtype) == bits else None
+
+
+def from_literal(dword: int, dtype: str) -> int:
+    """A literal is a double's upper half, and is extended to a 64-bit integer as its type is signed or not."""
+    if dtype.startswith("f64"):
+        return dword << 32 & (1 << 64) - 1
+    if dtype == "i64" and dword >> 31:
+        return dword | 0xFFFFFFFF << 32
+    return dword & (1 << encoding(dtype).bits) - 1
+
+
+def number_bits(value: numbers.Real, dtype: str) -> int:
+    """The bits of a Python number in an operand of this type."""
+    how = encoding(dtype)
+    if how.kind != "f" and isinstance(value, numbers.Integral):
+        if not -(1 << how.bits - 1) <= int(value) < 1 << how.bits:
+            raise BuildError(f"{value} does not fit a {dtype} operand, which has {how.bits} bits")
+        return int(value) % (1 << how.bits)
+    if how.kind in "iu" or (how.kind == "b" and "x" in dtype and dtype != "b32x2"):
+        raise BuildError(f"{value} is a float, but the operand is {dtype}; give an integer")
+    try:
+        return float_bits(float(value), min(how.bits, how.float_bits))
+    except OverflowError:
+        raise BuildError(f"{value} is too large for a {dtype} operand") from None

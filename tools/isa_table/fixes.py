@@ -1,0 +1,53 @@
+"""All that the generator is told, rather than finding it out from LLVM. Patterns match mnemonics."""
+
+import re
+
+# Image, export and typed-buffer formats are never tried.
+OUT_OF_SCOPE = re.compile(r"^v_interp|_format_")
+
+# The disassembler takes a VGPR pair for these lane masks without a remark.
+READS_MASK = re.compile(r"v_(cndmask|addc|subb)")
+
+# LLVM gives these no result, since M0 moves it.
+UNDECLARED_RESULT = re.compile(r"[sv]_movrel(d|sd)_")
+
+# The pseudo-instructions carry the properties of control flow; the encoded ones need not.
+FLAGS = {
+    "branch": r"s_(branch|cbranch_|setpc|rfe)",
+    "conditional": r"s_cbranch_",
+    "call": r"s_(swappc|call)_",
+    "end": r"s_endpgm",
+    "dot": r"v_dot",
+    "mix": r"v_(mad|fma)_mix",
+}
+
+# These write part of their destination, or only sometimes. LLVM ties some, as it does accumulators.
+PARTIAL = re.compile(r".*_(load|read)_.*d16|.*_mix(lo|hi)|v_writelane|s_cmov|[sv]_movrel(d|sd)_|v_cvt_(pk|sr)_[bf][fp]8")
+# From gfx9 these may keep the upper half too (Mesa's aco_ir.cpp), as does any 16-bit result with op_sel.
+PARTIAL_FROM_GFX9 = re.compile(r"v_(mac|madak|madmk)_f16")
+
+# These read their destination, but LLVM does not tie it.
+ACCUMULATES = re.compile(r"v_pk_fmac|v_cvt_pkaccum")
+
+# LLVM has every encoded DS instruction read M0. From gfx9 only these do.
+DS_READS_M0 = re.compile(r"ds_(gws|append|consume|ordered|.*addtid)")
+
+# The types of results and sources, where neither the mnemonic nor LLVM's operand lists give them.
+DTYPES = {
+    r"v_cvt_pk_f32_fp8": "f32x2 fp8x4",
+    r"v_cvt_pk_f32_bf8": "f32x2 bf8x4",
+    r"v_cvt_f32_fp8": "f32 fp8x4",
+    r"v_cvt_f32_bf8": "f32 bf8x4",
+    r"v_cvt_f32_ubyte\d": "f32 u32",
+    r"v_cvt_off_f32_i4": "f32 i32",
+    r"v_cvt_pkrtz_f16_f32": "f16x2 f32 f32",
+    r"v_pack_b32_f16": "f16x2 f16 f16",
+    r"v_sat_pk_u8_i16": "u16 i16x2",
+    r"v_ff(bh|bl)_[bu]32|v_bcnt_u32_b32": "u32",
+    r"s_(lshl|lshr)_b32": "b32 b32 u32",
+    r"s_bfm_b64": "b64 u32 u32",
+    r"s_bitset[01]_b64": "b64 u32",
+    r"s_bitreplicate_b64_b32": "b64 b32",
+    r"s_getreg_b32": "b32 b16",
+    r"s_setreg(_imm32)?_b32": "b16 b32",
+}
