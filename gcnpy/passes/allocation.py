@@ -13,9 +13,9 @@ from gcnpy.isa.operands import File, Label, Reg, Virtual
 from gcnpy.isa.targets import LANES, SIMDS_PER_CU, Target
 from gcnpy.passes import complaints
 from gcnpy.passes.bundles import Bundle, Bundles, ends_allocation_block
-from gcnpy.passes.constraints import Constraints, Hold, check_overlap, constraints, is_move
+from gcnpy.passes.constraints import Constraints, check_overlap, constraints, is_move
 from gcnpy.passes.liveness import Liveness, depth, liveness
-from gcnpy.passes.packing import Packing, pack
+from gcnpy.passes.packing import pack
 
 
 @attrs.frozen
@@ -109,7 +109,10 @@ def _place(
         if file == "s":  # SGPRs cost nothing until they cost a wave.
             goal = min(limit, budget.limit("s", waves=target.waves_by_sgprs(goal)))
         wishes = [wish for wish in rules.wishes if wish.reg.file == file]
-        packing = _pack_with_wishes(bundles, members, wishes, pressure, goal, limit)
+        with bundles.granting(wishes, [goal - count for count in pressure]) as granted:
+            packing = pack(members, slots, goal, limit)
+        if granted and packing.registers > goal:
+            packing = min(packing, pack(members, slots, goal, limit), key=lambda packing: packing.registers)
         starts.update(packing.starts)
         counts[file] = packing.registers + (file == "v" and _needs_spare_vgpr(rules, packing.registers))
         if counts[file] > limit:
@@ -119,34 +122,6 @@ def _place(
         for virtual, (bundle, offset) in bundles.homes.items()
     }
     return places, counts
-
-
-def _pack_with_wishes(
-    bundles: Bundles, members: list[Bundle], wishes: list[Hold], pressure: list[int], goal: int, limit: int
-) -> Packing:
-    """Grant each wish for as long as a register is to spare, unless the packing then comes out worse."""
-    plain: dict[tuple[Bundle, int], Any] = {}
-    for reg, start, end in wishes:
-        for bundle, offset in bundles.dwords(reg):
-            spans = bundle.dwords[offset]
-            following = bisect_left(spans, [start + 1])
-            # Only what dies at once is at risk: a load that has been read has also been waited for.
-            if spans[following - 1][1] != start + 1:
-                continue
-            stop = min(end, spans[following][0]) if following < len(spans) else end
-            stop = next((slot for slot in range(start + 1, stop) if pressure[slot] >= goal), stop)
-            if stop > start + 1:
-                pressure[start + 1 : stop] = [count + 1 for count in pressure[start + 1 : stop]]
-                if (bundle, offset) not in plain:
-                    plain[bundle, offset] = spans
-                    spans = bundle.dwords[offset] = list(spans)
-                spans[following - 1] = [spans[following - 1][0], stop]
-    packing = pack(members, len(pressure), goal, limit)
-    if packing.registers <= goal or not plain:
-        return packing
-    for (bundle, offset), spans in plain.items():
-        bundle.dwords[offset] = spans
-    return min(packing, pack(members, len(pressure), goal, limit), key=lambda packing: packing.registers)
 
 
 def _needs_spare_vgpr(rules: Constraints, vgprs: int) -> bool:

@@ -1,8 +1,9 @@
 """Virtual registers that are placed as one, because moves between them should vanish."""
 
+import contextlib
 import functools
 from bisect import bisect_left, insort
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 import attrs
 
@@ -63,24 +64,47 @@ class Bundles:
             if count.virtual:
                 bundle, offset = self._locate(count)
                 bundle.allowed &= ~(_every(_ERRATUM_BLOCK) << _ERRATUM_BLOCK - 1 >> offset)
-        self.hold(rules.required if thrifty else rules.required + rules.replay)
+        self._hold(rules.required if thrifty else rules.required + rules.replay)
         for result, addend in rules.ties:
             if not self._join(result, addend.reg):
-                self.hold([addend])
+                self._hold([addend])
         for destination, source in rules.moves:
             if not thrifty and not self._join(destination, source):
                 self._hint(destination, source)
                 self._hint(source, destination)
 
-    def hold(self, holds: Iterable[Hold]) -> None:
+    @contextlib.contextmanager
+    def granting(self, wishes: Iterable[Hold], spare: list[int]) -> Iterator[bool]:
+        """Grant each wish for as long as `spare` has a register in each slot. Says whether any was."""
+        replaced = []
+        for reg, start, end in wishes:
+            for bundle, offset in self._dwords(reg):
+                spans = bundle.dwords[offset]
+                index = bisect_left(spans, [start + 1]) - 1
+                birth, death = spans[index]
+                # Only what dies at once is at risk: a load that has been read has also been waited for.
+                if death != start + 1:
+                    continue
+                last = min(end, spans[index + 1][0]) if index + 1 < len(spans) else end
+                while death < last and spare[death]:
+                    spare[death] -= 1
+                    death += 1
+                if death > start + 1:
+                    replaced.append((spans, index, spans[index]))
+                    spans[index] = [birth, death]
+        yield bool(replaced)
+        for spans, index, span in reversed(replaced):
+            spans[index] = span
+
+    def _hold(self, holds: Iterable[Hold]) -> None:
         added: dict[tuple[Bundle, int], list[Span]] = {}
         for reg, start, end in holds:
-            for dword in self.dwords(reg):
+            for dword in self._dwords(reg):
                 added.setdefault(dword, []).append([start, end])
         for (bundle, offset), spans in added.items():
             bundle.dwords[offset] = merged(bundle.dwords[offset] + spans)
 
-    def dwords(self, reg: Reg) -> list[tuple[Bundle, int]]:
+    def _dwords(self, reg: Reg) -> list[tuple[Bundle, int]]:
         """The bundle and offset of each dword of a register; none for a special one."""
         if reg.virtual is None:
             parts = map(reg.part, range(reg.width))
