@@ -1,0 +1,160 @@
+"""The dense matrix instructions.
+
+Products are summed in double precision and rounded once, so float results can differ from the hardware's in
+their last bits.
+"""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import ml_dtypes
+import numpy as np
+
+from gcnpy.emulator.semantics.convert import EIGHT_BIT
+from gcnpy.emulator.semantics.meaning import unsupported
+from gcnpy.emulator.semantics.numerics import dots_flush
+from gcnpy.emulator.semantics.operation import Array, Mode, Operation
+from gcnpy.emulator.semantics.rounding import flush
+from gcnpy.emulator.semantics.sources import Reader, Sources, constant, flag
+from gcnpy.isa import matrix
+from gcnpy.isa.instruction import Instruction
+from gcnpy.isa.matrix import BITS, Mfma, Place
+from gcnpy.isa.operands import Imm, Reg
+from gcnpy.isa.targets import LANES, Target
+
+_DTYPES: dict[str, Any] = {"f64": np.float64, "f32": np.float32, "xf32": np.float32, "f16": np.float16}
+_DTYPES |= {"bf16": ml_dtypes.bfloat16, "i32": np.int32, "i8": np.int8, **EIGHT_BIT}
+
+# The lane of B that each lane reads, by `blgp`.
+_B_LANES: tuple[Callable[[int], int], ...] = (
+    lambda lane: lane,
+    lambda lane: lane % 32,
+    lambda lane: lane % 32 + 32,
+    lambda lane: (lane + 16) % 64,
+    lambda lane: lane % 16,
+    lambda lane: lane % 16 + 16,
+    lambda lane: lane % 16 + 32,
+    lambda lane: lane % 16 + 48,
+)
+
+
+class _Layout(NamedTuple):
+    a: Array
+    """(blocks, m, k) positions among a wave's elements, as `_elements` orders them."""
+    b: Array
+    """(blocks, k, n), likewise."""
+    result: Array
+    """(items, lanes) positions in the flattened (blocks, m, n) product."""
+
+
+@functools.cache
+def _layout(mfma: Mfma, cbsz: int, abid: int, blgp: int) -> _Layout:
+    def table(rows: int, columns: int, position: Callable[[int, int, int], int]) -> Array:
+        shape = (mfma.blocks, rows, columns)
+        return np.array([position(i, j, block) for block, i, j in np.ndindex(shape)]).reshape(shape)
+
+    def among_inputs(place: Place, pattern: int = 0) -> int:
+        return _B_LANES[pattern](place.lane) * mfma.input_items + place.item
+
+    def among_results(place: Place) -> int:
+        return place.item * LANES + place.lane
+
+    # Each 2^cbsz blocks share the A of one of them.
+    a = table(
+        mfma.m, mfma.k, lambda i, k, block: among_inputs(mfma.a_place(i, k, block >> cbsz << cbsz | abid))
+    )
+    b = table(mfma.k, mfma.n, lambda k, j, block: among_inputs(mfma.b_place(k, j, block), blgp))
+    result = table(mfma.m, mfma.n, lambda i, j, block: among_results(mfma.result_place(i, j, block)))
+    return _Layout(a, b, result.argsort(axis=None).reshape(-1, LANES))
+
+
+def _elements(registers: Array, dtype: Any) -> Array:
+    """(waves, elements), a lane at a time."""
+    width, waves, _ = registers.shape
+    lanes = np.empty((waves, LANES, width), np.uint32)
+    for n, register in enumerate(registers):
+        lanes[:, :, n] = register
+    return lanes.view(dtype).reshape(waves, -1)
+
+
+def _items(registers: Array, dtype: Any) -> Array:
+    """An accumulator as (items, waves, lanes)."""
+    if np.dtype(dtype).itemsize == 4:
+        return registers.view(dtype)
+    return np.bitwise_or(registers[1::2].astype(np.uint64) << 32, registers[::2]).view(dtype)
+
+
+def _registers(items: Array) -> Array:
+    if items.itemsize == 4:
+        return items.view(np.uint32)
+    return np.moveaxis(items[..., None].view(np.uint32), 3, 1).reshape(-1, *items.shape[1:])
+
+
+class _Product:
+    def __init__(self, inst: Instruction, mfma: Mfma, target: Target, mode: Mode) -> None:
+        cbsz, abid, blgp = (inst.mods.get(name, 0) for name in ("cbsz", "abid", "blgp"))
+        if mfma.sparse:
+            raise unsupported(inst, "its sparse operand")
+        if mfma.result_type == "f64" and (cbsz or abid or blgp):
+            raise unsupported(inst, "cbsz, abid or blgp on doubles, for which AMD defines no broadcast")
+        if 1 << cbsz > mfma.blocks or abid >> cbsz:
+            raise unsupported(inst, f"cbsz:{cbsz} abid:{abid}, which name a block outside its {mfma.blocks}")
+        self.mfma, self.layout = mfma, _layout(mfma, cbsz, abid, blgp)
+        self.signs = [-1 if flag(inst, "neg", index) else 1 for index in range(3)]
+        self.flushes_result = dots_flush(target) and mfma.a_type in ("f16", "bf16")
+        self.flushes_inputs = self.flushes_result or (mfma.a_type == "f32" and not mode.denorm32 & 1)
+        self.sources = Sources(inst)
+        kinds = (mfma.a_type, mfma.b_type, mfma.result_type)
+        self.readers = [self._reader(inst, index, kind) for index, kind in enumerate(kinds)]
+
+    def _reader(self, inst: Instruction, index: int, kind: str) -> Reader:
+        source = inst.srcs[index]
+        if isinstance(source, Reg) and source.file != "s":
+            return self.sources.register(source)
+        if not isinstance(source, Imm) or index != 2:
+            raise unsupported(inst, "a scalar operand")
+        every_element = constant(source.bits, BITS[kind] // 32)
+        return lambda inputs: every_element
+
+    @np.errstate(all="ignore")
+    def compute(self, *inputs: Array) -> tuple[Array, ...]:
+        a, b, c = (read(inputs) for read in self.readers)
+        mfma, layout, dtype = self.mfma, self.layout, _DTYPES[self.mfma.result_type]
+        product = self._numbers(a, mfma.a_type)[:, layout.a] @ self._numbers(b, mfma.b_type)[:, layout.b]
+        items, addend = self._deal(product), _items(c, dtype)
+        if self.signs != [1, 1, 1]:
+            items, addend = items * (self.signs[0] * self.signs[1]), addend * self.signs[2]
+        if dtype == np.int32:
+            return (_registers(items.astype(dtype) + addend),)
+        total = (items + addend).astype(dtype)
+        return (_registers(flush(total) if self.flushes_result else total),)
+
+    def taint(self, values: Sequence[Array], taints: Sequence[Array]) -> tuple[Array, ...]:
+        """An undefined element spoils its row of A, or its column of B."""
+        clean = [np.zeros_like(taint) for taint in taints]
+        a, b, c = (read(taints) ^ read(clean) for read in self.readers)
+        size, result_size = BITS[self.mfma.a_type] // 8, BITS[self.mfma.result_type] // 8
+        rows = _elements(a, f"u{size}")[:, self.layout.a].any(axis=3, keepdims=True)
+        columns = _elements(b, f"u{size}")[:, self.layout.b].any(axis=2, keepdims=True)
+        spoiled = self._deal(rows | columns) | (_items(c, f"u{result_size}") != 0)
+        return (_registers(-spoiled.astype(f"i{result_size}")),)
+
+    def _numbers(self, registers: Array, kind: str) -> Array:
+        if kind == "xf32":
+            registers = registers & 0xFFFFE000  # ten bits of fraction are left
+        numbers = _elements(registers, _DTYPES[kind]).astype(np.float64)
+        if self.flushes_inputs:
+            numbers[np.abs(numbers) < float(ml_dtypes.finfo(_DTYPES[kind]).tiny)] *= 0
+        return numbers
+
+    def _deal(self, product: Array) -> Array:
+        """From (waves, blocks, m, n) to (items, waves, lanes)."""
+        return product.reshape(len(product), -1).take(self.layout.result, axis=1).transpose(1, 0, 2)
+
+
+def prepare_mfma(inst: Instruction, target: Target, mode: Mode) -> Operation:
+    product = _Product(inst, matrix.describe(inst.mnemonic), target, mode)
+    return Operation(
+        tuple(product.sources.inputs), inst.dsts, product.compute, product.taint, ignores_exec=True
+    )
