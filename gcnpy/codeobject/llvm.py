@@ -25,6 +25,8 @@ _ERRORS_SHOWN = 5
 class Toolchain:
     clang: tuple[str, ...]
     lld: tuple[str, ...]
+    headers: tuple[str, ...] = ()
+    """Options that lead clang to its own headers, where it does not find them alone."""
 
 
 def toolchain() -> Toolchain:
@@ -48,7 +50,9 @@ def _find(chosen: str | None, rocm: str, path: str) -> Toolchain:
             return tools
     wheel = importlib.util.find_spec("ziglang")
     if wheel and wheel.origin and (zig := shutil.which("zig", path=Path(wheel.origin).parent)):
-        return Toolchain((zig, "clang"), (zig, "ld.lld"))
+        return Toolchain(
+            (zig, "clang"), (zig, "ld.lld"), ("-isystem", str(Path(zig).parent / "lib" / "include"))
+        )
     raise BuildError(f"found no LLVM {OLDEST} or later; run `pip install ziglang`, or set GCNPY_LLVM")
 
 
@@ -132,7 +136,7 @@ def compile_source(
 ) -> bytes:
     """Compile OpenCL C (`cl`) or C (`c`) without libraries, to a code object or to its assembly text."""
     files = {f"kernel.{language}": source.encode()}
-    clang = _clang(target, "-nogpulib", "-mcode-object-version=5", *options, *files)
+    clang = _clang(target, "-nogpulib", "-mcode-object-version=5", *toolchain().headers, *options, *files)
     if assembly:
         return _build(files, [[*clang, "-S", "-o", "kernel.s"]], "kernel.s")
     return _build(files, [[*clang, "-c", "-o", "kernel.o"], _lld()], "kernel.co")

@@ -1,6 +1,7 @@
 """Programs from anyone's assembly or code object."""
 
 import os
+import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
@@ -41,6 +42,8 @@ def assemble_all(
     if isinstance(text, os.PathLike):
         path, source = Path(text), macro_assembly.read_text(Path(text))
     elif isinstance(text, str):
+        if re.fullmatch(r"\S+\.(s|S|asm|inc)", text):
+            raise BuildError(f"assemble takes a str as the assembly itself; for a file, pass Path({text!r})")
         path, source = None, macro_assembly.clean(text)
     else:
         raise BuildError(f"assemble takes text or a Path, not {type(text).__name__}")

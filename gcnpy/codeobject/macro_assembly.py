@@ -18,7 +18,8 @@ _INCLUDE = re.compile(r'^[ \t]*\.include[ \t]+"([^"\n]+)".*', re.M)
 _TARGET = re.compile(r'^[ \t]*\.amdgcn_target[ \t]+"amdgcn-amd-amdhsa-[^-"]*-([^"\n]*)"', re.M)
 _V4_METADATA = re.compile(r"^amdhsa\.version:[\s\[-]*1[\s,-]+1\b", re.M)
 _V2_DIRECTIVE = re.compile(
-    r"^[ \t]*(\.(?:hsa_code_object_(?:version|isa)|amdgpu_hsa_kernel|amd_kernel_code_t|amd_amdgpu_hsa_metadata))\b",
+    r"^[ \t]*(\.(?:hsa_code_object_(?:version|isa)|amdgpu_hsa_kernel"
+    r"|amd_kernel_code_t|amd_amdgpu_hsa_metadata))\b",
     re.M,
 )
 
@@ -150,8 +151,8 @@ def _v2_advice(texts: Mapping[str, str], log: str) -> str | None:
                 return (
                     f"{name}:{line}: {match[1]} belongs to code object v2, which LLVM dropped in version 18. "
                     "Keep the instructions; delete .hsa_code_object_version, .hsa_code_object_isa and "
-                    ".amdgpu_hsa_kernel, replace .amd_kernel_code_t with an .amdhsa_kernel block, and list the "
-                    "arguments in an .amdgpu_metadata block. `gcnpy emit copy` prints an example of both."
+                    ".amdgpu_hsa_kernel, replace .amd_kernel_code_t with an .amdhsa_kernel block, and list "
+                    "the arguments in an .amdgpu_metadata block. `gcnpy emit copy` prints an example of both."
                 )
     return None
 

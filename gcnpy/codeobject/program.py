@@ -163,14 +163,18 @@ class Program:
         """The kernel's own bytes, without the functions that it calls."""
         return self.image[self.entry_address : self._end(self.entry_address)]
 
+    @functools.cached_property
+    def _starts(self) -> set[int]:
+        """Where functions and kernels begin."""
+        kernels = (self.elf.symbols.get(name) for name in kernel_names(self.elf))
+        return {symbol.address for symbol in (*self.elf.functions.values(), *kernels) if symbol}
+
     def _end(self, start: int) -> int:
         """The end of the function at `start`: by its size, else where the next begins, less any padding."""
         functions = self.elf.functions.values()
         if size := max((f.size for f in functions if f.address == start), default=0):
             return min(start + size, len(self.image))
-        kernels = [self.elf.symbols.get(name) for name in kernel_names(self.elf)]
-        bounds = [symbol.address for symbol in (*functions, *kernels) if symbol]
-        bounds += [sum(self.elf.text), *(s.address + s.size for s in self.elf.segments)]
+        bounds = [*self._starts, sum(self.elf.text), *(s.address + s.size for s in self.elf.segments)]
         end = min((bound for bound in bounds if bound > start), default=start)
         padded = end
         while end > start + 4 and self.image[end - 4 : end] in _PADDING:
@@ -188,14 +192,20 @@ class Program:
     @functools.cached_property
     def instructions(self) -> list[Instruction]:
         """The kernel, decoded from its bytes. Addresses are those of the image."""
-        instructions = self.function_at(self.entry_address)
+        instructions = self._function_at(self.entry_address)
         if self._origin:
             for inst, note in zip(instructions, self._origin.notes, strict=True):
                 inst.source, inst.comment, inst.probe = note
         return instructions
 
-    def function_at(self, start: int) -> list[Instruction]:
-        """The instructions of the function that begins at an address of the image."""
+    @property
+    def all_instructions(self) -> list[Instruction]:
+        """Every kernel and function of the code object, in address order."""
+        others = {self.elf.text.address, *self._starts} - {self.entry_address}
+        found = self.instructions + [inst for start in others for inst in self._function_at(start)]
+        return sorted(set(found), key=lambda inst: inst.address)
+
+    def _function_at(self, start: int) -> list[Instruction]:
         instructions, address, end = [], start, self._end(start)
         while address < end:
             instructions.append(self._decode(address))
@@ -221,9 +231,13 @@ class Program:
             return inst
         if address % 4 or not self._is_code(address):
             raise GcnError(f"address {address:#x} lies outside the code of {self.name}")
-        inst = decode.decode(self.image, address, self.target, address)
-        if index := bisect.bisect_right(self._line_starts, address):
-            inst.source = self.elf.lines[self._line_starts[index - 1]]
+        index = bisect.bisect_right(self._line_starts, address)
+        source = self.elf.lines[self._line_starts[index - 1]] if index else None
+        try:
+            inst = decode.decode(self.image, address, self.target, address)
+        except GcnError as error:
+            raise GcnError(f"{source or self.name}: {error}") from None
+        inst.source = source
         return self._decoded.setdefault(address, inst)
 
     def _repr_html_(self) -> str:

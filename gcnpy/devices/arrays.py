@@ -51,6 +51,14 @@ class DeviceArray:
     def nbytes(self) -> int:
         return self.size * self.dtype.itemsize
 
+    @property
+    def __cuda_array_interface__(self) -> dict[str, Any]:
+        """Lets PyTorch and CuPy take a GPU array without a copy. Launches end before they return."""
+        if not self.device.is_gpu:
+            raise AttributeError("an emulated array is not in a GPU's memory")
+        data = (self.address, not self.writable)
+        return {"version": 3, "shape": self.shape, "typestr": self.dtype.str, "data": data, "stream": None}
+
     def numpy(self) -> NDArray[Any]:
         """A copy on the host."""
         return self.memory.read().view(self.dtype).reshape(self.shape)

@@ -4,6 +4,7 @@ import abc
 import math
 import operator
 from collections.abc import Sequence
+from typing import Any
 
 import attrs
 import numpy as np
@@ -35,6 +36,7 @@ class Device(abc.ABC):
     name: str
     target: Target
     compute_units: int
+    is_gpu = False
     memory_bytes: int = 16 << 30
     """The most that one array, or the host arrays of one launch together, may take."""
     max_workgroups: int = 1 << 63
@@ -82,7 +84,7 @@ class Device(abc.ABC):
         result.copy_from(host)
         return result
 
-    def as_array(self, value: object) -> Array:
+    def as_array(self, value: Any) -> Array:
         """`value` as something that a pointer argument takes on this device, without a copy."""
         if isinstance(value, DeviceArray) and value.device is not self:
             raise LaunchError(
@@ -90,7 +92,13 @@ class Device(abc.ABC):
             )
         if isinstance(value, DeviceArray | np.ndarray):
             return value
+        if hasattr(value, "__dlpack_device__"):
+            return _host_view(value)
         raise LaunchError(f"expected a NumPy array or a device array, got {type(value).__name__}")
+
+    def runs(self, target: Target) -> bool:
+        """Whether programs built for `target` can run here."""
+        return target.processor == self.target.processor and not self._clash(target)
 
     def resident_workgroups(self, program: Program, block: Extent | None = None, lds_bytes: int = 0) -> int:
         """The largest grid that a cooperative launch of this program may have."""
@@ -120,7 +128,7 @@ class Device(abc.ABC):
         launch = Launch(
             program, as_dim3(grid, "grid"), choose_block(program, block), values, cooperative, lds_bytes
         )
-        self._check_memory(sum({id(v): v.nbytes for _, v in values if isinstance(v, np.ndarray)}.values()))
+        self._check_memory(sum({id(array): array.nbytes for _, array in launch.host_arrays}.values()))
         self._check_size(launch)
         if cooperative:
             self._check_residence(launch)
@@ -131,20 +139,23 @@ class Device(abc.ABC):
             hint = f"; build it first, with .build({str(self.target)!r})" if hasattr(program, "build") else ""
             raise LaunchError(f"launch takes a Program, not {type(program).__name__}{hint}")
         built, here = program.target, self.target
-        if built.processor != here.processor:
-            raise LaunchError(
-                f"{program.name} was built for {built}, and this device is {here}; build it for that"
-            )
-        for setting in built.settings:
-            if {getattr(built, setting), getattr(here, setting)} == {True, False}:
-                raise LaunchError(
-                    f"{program.name} was built for {built}, and this device is {here}: the {setting} settings "
-                    f"differ; build it for {here}, or for {here.processor}, which runs either way"
+        if not self.runs(built):
+            advice = f"build it for {here}"
+            if built.processor == here.processor:
+                advice = (
+                    f"the {self._clash(built)} settings differ; {advice}, "
+                    f"or for {here.processor}, which runs either way"
                 )
+            raise LaunchError(f"{program.name} was built for {built}, and this device is {here}: {advice}")
         if program.descriptor_address is None or not program.metadata:
             raise LaunchError(
                 f"{program.name} needs an .amdhsa_kernel block and .amdgpu_metadata to be launched"
             )
+
+    def _clash(self, target: Target) -> str | None:
+        """A setting that is on in one target and off in the other."""
+        pairs = {name: {getattr(target, name), getattr(self.target, name)} for name in target.settings}
+        return next((name for name, pair in pairs.items() if pair == {True, False}), None)
 
     def _check_memory(self, nbytes: int) -> None:
         if nbytes > self.memory_bytes:
@@ -170,8 +181,8 @@ class Device(abc.ABC):
             )
         if not program.descriptor.groups_per_cu(target, math.prod(launch.block), launch.lds_bytes):
             raise LaunchError(
-                f"a workgroup of {math.prod(launch.block)} threads with {program.descriptor.vgprs} VGPRs each "
-                "does not fit a compute unit; use a smaller block"
+                f"a workgroup of {math.prod(launch.block)} threads with {program.descriptor.vgprs} VGPRs "
+                "each does not fit a compute unit; use a smaller block"
             )
 
     def _check_residence(self, launch: Launch) -> None:
@@ -183,3 +194,11 @@ class Device(abc.ABC):
                 f"a cooperative launch needs all {math.prod(launch.grid)} workgroups resident at once, and "
                 f"{self.name} holds {most} of {launch.program.name}; use a smaller grid"
             )
+
+
+def _host_view(value: Any) -> Array:
+    """Another library's array in host memory, such as a PyTorch CPU tensor."""
+    try:
+        return np.from_dlpack(value)
+    except (BufferError, RuntimeError) as error:
+        raise LaunchError(f"the {type(value).__name__} cannot be shared with this device: {error}") from None

@@ -40,6 +40,10 @@ class Launch:
     def dimensions(self) -> int:
         return max((axis + 1 for axis in range(3) if self.grid[axis] * self.block[axis] > 1), default=1)
 
+    @property
+    def host_arrays(self) -> list[tuple[Argument, NDArray[Any]]]:
+        return [(argument, value) for argument, value in self.values if isinstance(value, np.ndarray)]
+
     def kernargs(self, address_of: Callable[[NDArray[Any]], int]) -> bytes:
         """The argument block, hidden arguments included. `address_of` says where a host array now lies."""
         program = self.program
@@ -76,7 +80,7 @@ def choose_block(program: Program, block: Extent | None) -> Dim3:
     if block is None:
         if program.block is None:
             raise LaunchError(
-                f"{program.name} does not fix its workgroup size; give block, up to {program.max_block} threads"
+                f"{program.name} has no fixed workgroup; give block, of up to {program.max_block} threads"
             )
         block = program.block
     shape = as_dim3(block, "block")
