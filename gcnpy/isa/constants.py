@@ -85,6 +85,10 @@ def from_literal(dword: int, dtype: str) -> int:
     return dword & (1 << encoding(dtype).bits) - 1
 
 
+def takes_floats(dtype: str) -> bool:
+    return encoding(dtype).kind == "f" or dtype in ("b16", "b32", "b64", "b32x2")
+
+
 def number_bits(value: numbers.Real, dtype: str) -> int:
     """The bits of a Python number in an operand of this type."""
     how = encoding(dtype)
@@ -92,7 +96,7 @@ def number_bits(value: numbers.Real, dtype: str) -> int:
         if not -(1 << how.bits - 1) <= int(value) < 1 << how.bits:
             raise BuildError(f"{value} does not fit a {dtype} operand, which has {how.bits} bits")
         return int(value) % (1 << how.bits)
-    if how.kind in "iu" or (how.kind == "b" and "x" in dtype and dtype != "b32x2"):
+    if not takes_floats(dtype):
         raise BuildError(f"{value} is a float, but the operand is {dtype}; give an integer")
     try:
         return float_bits(float(value), min(how.bits, how.float_bits))

@@ -150,6 +150,8 @@ class _Reader:
             word = self.word
             vmcnt = (word & 15 | word >> 10 & 0x30) & self.target.max_vmcnt
             return {"vmcnt": vmcnt, "expcnt": word >> 4 & 7, "lgkmcnt": word >> 8 & 15}
+        if form.mnemonic == "s_endpgm":
+            return {"code": self["simm16"]}
         return {} if form.unit in ("salu", "valu") else self._memory()
 
     def _vop3(self) -> dict[str, Any]:
@@ -202,7 +204,7 @@ class _Reader:
         if "offset" in mods:
             bits = self.fields["offset"].bits
             if form.format == "SMEM" and not self["imm"]:
-                mods["offset"] = 0
+                del mods["offset"]
             elif modifiers.offset_range(form).start < 0:
                 mods["offset"] -= mods["offset"] >> bits - 1 << bits
         return mods

@@ -37,7 +37,7 @@ NAMED = {"dst_sel": SELECTS, "src0_sel": SELECTS, "src1_sel": SELECTS, "dst_unus
 
 # The order in which the assembler wants them.
 ORDER = (
-    *WAIT_COUNTERS,
+    *(*WAIT_COUNTERS, "code"),
     *("idxen", "offen", "offset", "offset0", "offset1", "glc", "sc0", "slc", "nt", "scc", "sc1", "lds", "gds"),
     *("op_sel", "op_sel_hi", "neg_lo", "neg_hi", "cbsz", "abid", "blgp", *SOURCE_MODIFIERS),
     *("clamp", "mul", "div", "dst_sel", "dst_unused", "src0_sel", "src1_sel"),
@@ -50,6 +50,7 @@ _NUMBERS: dict[str, tuple[Sequence[int], int | None]] = {
     **dict.fromkeys(("offset0", "offset1"), (range(256), 0)),
     **dict.fromkeys(DPP_MASKS, (range(16), 15)),
     **{name: (tuple(values), None) for name, values in DPP_CONTROLS.items()},
+    "code": (range(1 << 16), 0),
     "expcnt": (range(8), 7),
     "lgkmcnt": (range(16), 15),
     "cbsz": (range(8), 0),
@@ -85,7 +86,7 @@ def is_default(name: str, value: object) -> bool:
     """Whether any instruction may be given this value, because it asks for nothing."""
     if name in SOURCE_MODIFIERS and isinstance(value, tuple | list):
         return not any(value)
-    return name in _RANK and (value is None or (not value and (name in FLAGS or name == "offset")))
+    return name in _RANK and (value is None or (name in FLAGS and isinstance(value, int) and not value))
 
 
 def normalized(form: Form, given: Mapping[str, Any]) -> dict[str, Any]:
@@ -146,7 +147,7 @@ def _number(form: Form, name: str, value: Any) -> int | None:
     valid: Sequence[int]
     default: int | None
     if name == "offset":
-        valid, default = offset_range(form), 0
+        valid, default = offset_range(form), None
     elif name == "vmcnt":
         valid, default = range(form.target.max_vmcnt + 1), form.target.max_vmcnt
     else:

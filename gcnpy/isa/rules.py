@@ -116,7 +116,7 @@ def check_operands(
 def address_width(form: Form, saddr: Operand, mods: Mapping[str, Any]) -> tuple[int, str]:
     """The dwords of `vaddr`, and the reason where they vary."""
     if form.format == "MUBUF":
-        given = [name for name in ("idxen", "offen") if name in mods]
+        given = [name for name in ("idxen", "offen") if mods.get(name)]
         return len(given), f"with {' and '.join(given) or 'neither offen nor idxen'}"
     if form.format == "GLOBAL":
         return (2, "without saddr") if saddr is None else (1, "with saddr")

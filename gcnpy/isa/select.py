@@ -1,6 +1,7 @@
 """Chooses the shortest encoding that can hold an instruction's operands and modifiers."""
 
 from collections.abc import Hashable, Mapping, Sequence
+from numbers import Integral
 from typing import Any, NamedTuple
 
 import attrs
@@ -137,8 +138,13 @@ def _choose(
     mods: Mapping[str, Any],
     encoding: str | None,
 ) -> _Choice:
+    forms = table.forms(target, mnemonic)
     mods = _asked(mods)
-    *shorter, last = _candidates(table.forms(target, mnemonic), mods, encoding)
+    # A zero offset beside an SGPR offset has an encoding of its own. Any other asks for nothing.
+    beside_sgpr = forms[0].format == "SMEM" and len(srcs) == len(forms[0].srcs) > 1 and srcs[-1] is not None
+    if isinstance(mods.get("offset"), Integral) and not mods["offset"] and not (beside_sgpr and target.generation >= 9):
+        del mods["offset"]
+    *shorter, last = _candidates(forms, mods, encoding)
     for form in shorter:
         try:
             return _fit(target, form, dsts, srcs, mods)

@@ -93,6 +93,8 @@ def _form(target: Target, row: list[str], suffixed: bool) -> Form:
         modifiers = modifiers - {"dpp"} | set(DPP_CONTROLS) - {"row_newbcast"}
     if mnemonic == "s_waitcnt":
         modifiers |= set(WAIT_COUNTERS)
+    if mnemonic == "s_endpgm":
+        modifiers.add("code")
     return Form(
         mnemonic,
         encoding,

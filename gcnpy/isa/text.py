@@ -115,6 +115,8 @@ def _modifiers(form: Form, mods: Mapping[str, Any]) -> list[str]:
     if form.mnemonic == "s_waitcnt":
         waits = [f"{name}({mods[name]})" for name in WAIT_COUNTERS if name in mods]
         return waits or [f"vmcnt({form.target.max_vmcnt})"]
+    if "code" in mods:
+        return [str(mods["code"])]
     if form.encoding == "dpp":
         mods = {**dict.fromkeys(DPP_MASKS, 15), **mods}
     words = []

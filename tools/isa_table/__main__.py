@@ -20,6 +20,8 @@ def instructions(llvm: Llvm, target: Target) -> list[Found]:
     """What the disassembler knows and the assembler takes."""
     found = discover(llvm, target.processor)
     accepted = llvm.accepts(target.processor, [each.line({}) for each in found])
+    for line in sorted({each.line({}) for each in found} - accepted):
+        print(f"{target}: left out, as the assembler refuses it: {line}")
     found = [each for each in found if each.line({}) in accepted]
     # DPP always ties the old destination, so the plain encoding says whether it is an accumulator.
     plain = {each.mnemonic: each.description.properties for each in found if each.encoding == "e32"}
@@ -58,7 +60,7 @@ def main() -> None:
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         TABLE.write_text(table(Llvm(args.llvm, Path(scratch)), args.docs))
-    #    TABLE.with_name("mnemonics.pyi").write_text(stub())
+        TABLE.with_name("mnemonics.pyi").write_text(stub())
 
 
 if __name__ == "__main__":

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from gcnpy.isa.layouts import DPP, EXTENSIONS, LAYOUTS, NO_SADDR, SDWA, Field
+from gcnpy.isa.modifiers import ORDER
 from tools.isa_table.fixes import OUT_OF_SCOPE, READS_MASK
 from tools.isa_table.llvm import Description, Llvm
 
@@ -37,6 +38,7 @@ class Found(NamedTuple):
     encoding: str
     opcode: int
     mnemonic: str
+    spelling: str
     operands: list[tuple[str, str]]
     """The field and the text of each."""
     tail: list[str]
@@ -46,8 +48,8 @@ class Found(NamedTuple):
     def line(self, changes: dict[str, str | None], *modifiers: str) -> str:
         """The instruction's text with some operands replaced or dropped, and modifiers added."""
         texts = filter(None, (changes.get(name, text) for name, text in self.operands))
-        suffix = f"_{self.encoding}" if self.encoding else ""
-        return f"{self.mnemonic}{suffix} {', '.join(texts)} {' '.join([*self.tail, *modifiers])}"
+        words = sorted([*self.tail, *modifiers], key=lambda word: ORDER.index(word.partition(":")[0]))
+        return f"{self.spelling} {', '.join(texts)} {' '.join(words)}"
 
 
 def discover(llvm: Llvm, processor: str) -> list[Found]:
@@ -116,7 +118,9 @@ def _parse(format: str, encoding: str, opcode: int, seen: Description) -> Found:
         wide = any("[" in text for text in texts)
         tail.append("row_newbcast:1" if wide else "row_shl:1")
     mnemonic = re.sub(r"_(e32|e64|sdwa|dpp)$", "", spelling)
-    return Found(format, encoding, opcode, mnemonic, operands, tail, seen)
+    if encoding in EXTENSIONS.values() or (encoding and not operands):
+        spelling = f"{mnemonic}_{encoding}"
+    return Found(format, encoding, opcode, mnemonic, spelling, operands, tail, seen)
 
 
 def _number(text: str) -> int | None:

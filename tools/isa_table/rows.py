@@ -24,7 +24,7 @@ _IMPLICIT = {"EXEC": "exec", "VCC": "vcc", "SCC": "scc", "M0": "m0", "FLAT_SCR":
 
 def row(found: Found, target: Target, documented: dict[str, list[str | None]], accepts: Accepts) -> str:
     """The columns after the processors, in the notation that gcnpy/isa/table.py reads."""
-    widths = [_width(text) for _, text in found.operands]
+    widths = [2 if (found.format, name) == ("GLOBAL", "saddr") else _width(text) for name, text in found.operands]
     dtypes = operand_types(found, widths, documented)
     slots = [
         ":".join([name, dtype, str(width), _kinds(found, name, text, accepts)])
@@ -98,9 +98,8 @@ def _source_modifiers(found: Found, name: str, text: str, accepts: Accepts) -> s
 
 
 def _modifiers(found: Found, target: Target, accepts: Accepts) -> Iterator[str]:
-    bare = found._replace(tail=[word for word in found.tail if word != "gds"])
     for sample in MODIFIERS.get(found.format, MODIFIERS.get(found.encoding, "")).split():
-        if sample in found.tail or accepts((bare if sample == "gds" else found).line({}, sample)):
+        if sample in found.tail or accepts(found.line({}, sample)):
             yield sample.partition(":")[0]
     if found.format == "SMEM" and "soffset" in dict(found.operands):
         yield "offset"
