@@ -134,9 +134,13 @@ def link(relocatable: bytes) -> bytes:
 def compile_source(
     source: str, target: str | Target, *options: str, language: str = "cl", assembly: bool = False
 ) -> bytes:
-    """Compile OpenCL C (`cl`) or C (`c`) without libraries, to a code object or to its assembly text."""
+    """Compile OpenCL C (`cl`) or C (`c`) to a code object, or to its assembly text.
+
+    There are no libraries, and none of OpenCL's headers (the ziglang wheel lacks them): only clang's builtins.
+    """
     files = {f"kernel.{language}": source.encode()}
-    clang = _clang(target, "-nogpulib", "-mcode-object-version=5", *toolchain().headers, *options, *files)
+    bare = ("-nogpulib", "-cl-no-stdinc") if language == "cl" else ("-nogpulib",)
+    clang = _clang(target, *bare, "-mcode-object-version=5", *toolchain().headers, *options, *files)
     if assembly:
         return _build(files, [[*clang, "-S", "-o", "kernel.s"]], "kernel.s")
     return _build(files, [[*clang, "-c", "-o", "kernel.o"], _lld()], "kernel.co")
