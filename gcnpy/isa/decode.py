@@ -90,7 +90,7 @@ class _Reader:
         if "imm" in slot.kinds:
             return Imm(self[name])
         if name == "vaddr":
-            return self._address(mods)
+            return self._address(slot, mods)
         if name == "saddr" and self[name] == NO_SADDR:
             return None
         if name == "soffset" and form.format == "SMEM":
@@ -127,13 +127,13 @@ class _Reader:
             accumulation = bool(self[f"acc_{slot.name}" if f"acc_{slot.name}" in self.fields else "acc"])
         return Reg("a" if accumulation else "v", number, slot.width)
 
-    def _address(self, mods: dict[str, Any]) -> Reg | None:
+    def _address(self, slot: Slot, mods: dict[str, Any]) -> Reg | None:
         form = self.form
         saddr = None if "saddr" not in self.fields or self["saddr"] == NO_SADDR else VCC
         width, _ = rules.address_width(form, saddr, mods)
         if form.format == "SCRATCH":
             width = self["sve"] if self.target.architected_scratch else saddr is None
-        return Reg("v", self["vaddr"], int(width)) if width else None
+        return self._vector(self["vaddr"], slot)._replace(width=int(width)) if width else None
 
     def _modifiers(self) -> dict[str, Any]:
         form = self.form

@@ -43,7 +43,9 @@ ORDER = (
     *("clamp", "mul", "div", "dst_sel", "dst_unused", "src0_sel", "src1_sel"),
     *(*DPP_CONTROLS, *DPP_MASKS, "bound_ctrl"),
 )
-_RANK = {name: rank for rank, name in enumerate(ORDER)}
+RANK = {name: rank for rank, name in enumerate(ORDER)}
+# This one instruction wants `lds` before its cache controls.
+LDS_FIRST = "buffer_store_lds_dword"
 
 # The values and the default of each number whose field is the same everywhere.
 _NUMBERS: dict[str, tuple[Sequence[int], int | None]] = {
@@ -86,7 +88,7 @@ def is_default(name: str, value: object) -> bool:
     """Whether any instruction may be given this value, because it asks for nothing."""
     if name in SOURCE_MODIFIERS and isinstance(value, tuple | list):
         return not any(value)
-    return name in _RANK and (value is None or (name in FLAGS and isinstance(value, int) and not value))
+    return name in RANK and (value is None or (name in FLAGS and isinstance(value, int) and not value))
 
 
 def normalized(form: Form, given: Mapping[str, Any]) -> dict[str, Any]:
@@ -97,7 +99,7 @@ def normalized(form: Form, given: Mapping[str, Any]) -> dict[str, Any]:
     if "dst_unused" in form.modifiers:
         implied["dst_unused"] = "UNUSED_PRESERVE"
     merged = {**implied, **given}
-    values = {name: _value(form, name, merged[name]) for name in sorted(merged, key=_RANK.__getitem__)}
+    values = {name: _value(form, name, merged[name]) for name in sorted(merged, key=RANK.__getitem__)}
     mods = {name: value for name, value in values.items() if value is not None}
     if "mul" in mods and "div" in mods:
         raise BuildError("mul and div share one field; give one of them")

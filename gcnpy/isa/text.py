@@ -6,7 +6,7 @@ from typing import Any
 
 from gcnpy.isa import constants
 from gcnpy.isa.forms import Form, Slot
-from gcnpy.isa.modifiers import DPP_MASKS, ORDER, SOURCE_MODIFIERS, WAIT_COUNTERS
+from gcnpy.isa.modifiers import DPP_MASKS, LDS_FIRST, RANK, SOURCE_MODIFIERS, WAIT_COUNTERS
 from gcnpy.isa.operands import Imm, Label, Operand, Reg
 
 _PAIRS = {102: "flat_scratch", 104: "xnack_mask", 106: "vcc", 126: "exec"}
@@ -15,7 +15,6 @@ _SINGLES = {124: "m0", 251: "src_vccz", 252: "src_execz", 253: "src_scc"}
 _GFX9_SINGLES = _SINGLES | {235: "src_shared_base", 236: "src_shared_limit", 237: "src_private_base"}
 _GFX9_SINGLES |= {238: "src_private_limit", 239: "src_pops_exiting_wave_id"}
 _HARDWARE_REGISTERS = ("0", "HW_REG_MODE", "HW_REG_STATUS", "HW_REG_TRAPSTS", "HW_REG_HW_ID")
-_RANK = {name: rank for rank, name in enumerate(ORDER)}
 
 
 @functools.cache
@@ -120,7 +119,7 @@ def _modifiers(form: Form, mods: Mapping[str, Any]) -> list[str]:
     if form.encoding == "dpp":
         mods = {**dict.fromkeys(DPP_MASKS, 15), **mods}
     words = []
-    for name in sorted(mods, key=_RANK.__getitem__):
+    for name in sorted(mods, key=RANK.__getitem__):
         value = mods[name]
         if name in SOURCE_MODIFIERS and form.format != "MFMA":
             continue
@@ -132,4 +131,6 @@ def _modifiers(form: Form, mods: Mapping[str, Any]) -> list[str]:
             words.append(f"{name}:[{','.join(str(int(flag)) for flag in value)}]")
         else:
             words.append(f"{name}:{value:#x}" if name in DPP_MASKS else f"{name}:{value}")
+    if form.mnemonic == LDS_FIRST:
+        words.sort(key=lambda word: word in ("glc", "slc"))
     return words

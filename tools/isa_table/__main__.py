@@ -20,8 +20,10 @@ def instructions(llvm: Llvm, target: Target) -> list[Found]:
     """What the disassembler knows and the assembler takes."""
     found = discover(llvm, target.processor)
     accepted = llvm.accepts(target.processor, [each.line({}) for each in found])
-    for line in sorted({each.line({}) for each in found} - accepted):
-        print(f"{target}: left out, as the assembler refuses it: {line}")
+    for each in found:
+        # The disassembler reads 64-bit DPP on processors that lack it.
+        if each.line({}) not in accepted and "row_newbcast:1" not in each.tail:
+            raise SystemExit(f"{target}: the assembler refuses `{each.line({})}`; see fixes.py")
     found = [each for each in found if each.line({}) in accepted]
     # DPP always ties the old destination, so the plain encoding says whether it is an accumulator.
     plain = {each.mnemonic: each.description.properties for each in found if each.encoding == "e32"}

@@ -9,8 +9,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from gcnpy.isa.layouts import DPP, EXTENSIONS, LAYOUTS, NO_SADDR, SDWA, Field
-from gcnpy.isa.modifiers import ORDER
-from tools.isa_table.fixes import OUT_OF_SCOPE, READS_MASK
+from gcnpy.isa.modifiers import LDS_FIRST, ORDER
+from tools.isa_table.fixes import OUT_OF_SCOPE, READS_MASK, SPURIOUS
 from tools.isa_table.llvm import Description, Llvm
 
 MARKERS = {
@@ -48,7 +48,9 @@ class Found(NamedTuple):
     def line(self, changes: dict[str, str | None], *modifiers: str) -> str:
         """The instruction's text with some operands replaced or dropped, and modifiers added."""
         texts = filter(None, (changes.get(name, text) for name, text in self.operands))
-        words = sorted([*self.tail, *modifiers], key=lambda word: ORDER.index(word.partition(":")[0]))
+        words = sorted([*self.tail, *modifiers], key=lambda word: ORDER.index(re.split("[:(]", word)[0]))
+        if self.mnemonic == LDS_FIRST:
+            words.sort(key=lambda word: word in ("glc", "slc"))
         return f"{self.spelling} {', '.join(texts)} {' '.join(words)}"
 
 
@@ -56,7 +58,7 @@ def discover(llvm: Llvm, processor: str) -> list[Found]:
     trials = list(_trials())
     best: dict[tuple[str, str, int], tuple[int, Found]] = {}
     for (key, _), seen in zip(trials, llvm.describe(processor, [word for _, word in trials]), strict=True):
-        if seen and not OUT_OF_SCOPE.search(seen.text):
+        if seen and not OUT_OF_SCOPE.search(seen.text) and not seen.text.startswith(SPURIOUS):
             if key[1] in EXTENSIONS.values() and not re.search(r"_sel:|row_mask|^v_nop", seen.text):
                 continue
             found = _parse(*key, seen)
@@ -117,6 +119,8 @@ def _parse(format: str, encoding: str, opcode: int, seen: Description) -> Found:
     if encoding == "dpp":
         wide = any("[" in text for text in texts)
         tail.append("row_newbcast:1" if wide else "row_shl:1")
+    if spelling == "s_waitcnt":
+        tail.append("vmcnt(0)")
     mnemonic = re.sub(r"_(e32|e64|sdwa|dpp)$", "", spelling)
     if encoding in EXTENSIONS.values() or (encoding and not operands):
         spelling = f"{mnemonic}_{encoding}"

@@ -5,6 +5,9 @@ import re
 # Image, export and typed-buffer formats are never tried.
 OUT_OF_SCOPE = re.compile(r"^v_interp|_format_")
 
+# No guide has this encoding, nor has LLVM 18.
+SPURIOUS = ("v_pk_fmac_f16_e64",)
+
 # The disassembler takes a VGPR pair for these lane masks without a remark.
 READS_MASK = re.compile(r"v_(cndmask|addc|subb)")
 
@@ -27,12 +30,13 @@ PARTIAL = re.compile(r".*_(load|read)_.*d16|.*_mix(lo|hi)|v_writelane|s_cmov|[sv
 PARTIAL_FROM_GFX9 = re.compile(r"v_(mac|madak|madmk)_f16")
 
 # These read their destination, but LLVM does not tie it.
-ACCUMULATES = re.compile(r"v_pk_fmac|v_cvt_pkaccum")
+ACCUMULATES = re.compile(r"v_pk_fmac|v_cvt_pkaccum|s_bitset")
 
 # LLVM has every encoded DS instruction read M0. From gfx9 only these do.
 DS_READS_M0 = re.compile(r"ds_(gws|append|consume|ordered|.*addtid)")
 
-# The types of results and sources, where neither the mnemonic nor LLVM's operand lists give them.
+# The types of results and sources, where the mnemonic and LLVM's operand lists are silent or wrong.
+# A single type stands for all.
 DTYPES = {
     r"v_cvt_pk_f32_fp8": "f32x2 fp8x4",
     r"v_cvt_pk_f32_bf8": "f32x2 bf8x4",
@@ -46,7 +50,15 @@ DTYPES = {
     r"v_ff(bh|bl)_[bu]32|v_bcnt_u32_b32": "u32",
     r"s_(lshl|lshr)_b32": "b32 b32 u32",
     r"s_bfm_b64": "b64 u32 u32",
+    r"s_bitset[01]_b32": "b32 u32",
     r"s_bitset[01]_b64": "b64 u32",
+    r"s_pack_.*": "b32",
+    r"s_sext_.*": "i32",
+    r"v_align(bit|byte)_b32": "b32 b32 b32 u32",
+    r"v_lerp_u8": "u8x4",
+    r"v_mfma_f32_32x32x4bf16": "f32x16 bf16x2 bf16x2 f32x16",
+    r"v_smfmac_i32_16x16x64_i8": "i32x4 i8x8 i8x16 b32",
+    r"v_smfmac_i32_32x32x32_i8": "i32x16 i8x8 i8x16 b32",
     r"s_bitreplicate_b64_b32": "b64 b32",
     r"s_getreg_b32": "b32 b16",
     r"s_setreg(_imm32)?_b32": "b16 b32",

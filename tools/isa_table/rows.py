@@ -93,6 +93,8 @@ def _source_modifiers(found: Found, name: str, text: str, accepts: Accepts) -> s
     if not name.startswith("src") or found.encoding in ("", "e32") or text == "vcc":
         return ""
     spellings = {"-": f"-{text}", "+": f"|{text}|", "x": f"sext({text})"}
+    if _results(found) == 2 and found.encoding == "e64":
+        del spellings["+"]  # the second result takes these bits, which the assembler overlooks for src1
     marks = "".join([mark for mark, spelling in spellings.items() if accepts(found.line({name: spelling}))])
     return f":{marks}" if marks else ""
 
