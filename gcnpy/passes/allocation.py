@@ -137,7 +137,7 @@ def _rewrite(code: Sequence[Item], live: Liveness, places: dict[Virtual, Reg]) -
     physical: dict[Any, Any] = {
         reg: Reg(reg.file, places[reg.virtual].first + reg.first, reg.width)
         for reg in live.units
-        if reg.virtual in places
+        if type(reg) is Reg and reg.virtual in places
     }
     place = physical.get
     result: list[Instruction | Label] = []
@@ -159,7 +159,8 @@ def _rewrite(code: Sequence[Item], live: Liveness, places: dict[Virtual, Reg]) -
                 item.portable,
                 item.optional,
             )
-            check_overlap(inst)
+            if "early_clobber" in item.form.flags or item.form.unit == "mfma":
+                check_overlap(inst)
             if not (inst.optional and inst.dsts == inst.srcs and is_move(inst) and probe is None):
                 result.append(inst)
         elif type(item) is Label:

@@ -46,7 +46,7 @@ class Bundles:
                 allowed = _every(alignment(target, file, width) if width > 1 else 1)
                 self.homes[virtual] = Bundle(file, dwords, [virtual], allowed, virtual.pin), 0
         for reg, units in live.units.items():
-            if reg.virtual is None:
+            if type(reg) is Reg and reg.virtual is None:
                 for offset, unit in enumerate(units):
                     if unit in spans:
                         dword = reg.part(offset)

@@ -18,6 +18,8 @@ _NO_LDS_BOUND = 0xFFFFFFFF
 
 def check_clobbers(code: Sequence[Item]) -> None:
     """Raise if, on some path, an author's instruction reads what a portable operation wrote last."""
+    if not any(type(item) is Instruction and not item.portable and _may_read(item) for item in code):
+        return
     graph = flow.blocks(code)
     uses = [_special_uses(block.items) for block in graph]
     entering: dict[int, dict[int, Instruction]] = {0: {}} if graph else {}
@@ -46,22 +48,26 @@ def check_clobbers(code: Sequence[Item]) -> None:
                 stack.append(successor)
 
 
+def _may_read(inst: Instruction) -> bool:
+    """A quick test, which spares most instructions and many kernels the search."""
+    return not _READ_AS.keys().isdisjoint(inst.srcs + inst.form.implicit_reads) or (
+        bool(inst.mods) and M0 in inst.reads()
+    )
+
+
 def _special_uses(items: Sequence[Item]) -> list[tuple[Instruction, list[int], list[int]]]:
     """The instructions that matter, each with the special dwords that the author reads and that it writes."""
     uses = []
     for inst in items:
         if type(inst) is Instruction:
-            reads: list[int] = []
-            writes: list[int] = []
-            for reg in () if inst.portable else inst.reads():
-                if reg in _READ_AS:
-                    reads += _READ_AS[reg]
-            for reg in inst.writes():
-                if reg in _READ_AS:
-                    writes += _READ_AS[reg]
-            if reads or writes:
-                uses.append((inst, reads, writes))
+            reads = inst.reads() if not inst.portable and _may_read(inst) else ()
+            if reads or not _READ_AS.keys().isdisjoint(inst.writes()):
+                uses.append((inst, _special_units(reads), _special_units(inst.writes())))
     return uses
+
+
+def _special_units(regs: tuple[Reg, ...]) -> list[int]:
+    return [unit for reg in regs for unit in _READ_AS.get(reg, ())]
 
 
 def _unbounds_lds(inst: Instruction) -> bool:

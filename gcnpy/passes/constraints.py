@@ -10,9 +10,7 @@ from gcnpy.isa.instruction import Instruction
 from gcnpy.isa.operands import Reg
 from gcnpy.isa.targets import Target
 
-# These write part of their result before reading all their sources (LLVM's VOP3Instructions.td).
-_EARLY_WRITERS = frozenset({"v_qsad_pk_u16_u8", "v_mqsad_pk_u16_u8", "v_mqsad_u32_u8"})
-# A wider MFMA result may be C itself, but overlap no source otherwise (VOP3PInstructions.td).
+# A wider MFMA result may be C itself, but overlap no source otherwise (LLVM's VOP3PInstructions.td).
 _WIDEST_OVERLAPPING_MFMA = 4
 _WIDE_SHIFTS = frozenset({"v_lshlrev_b64", "v_lshrrev_b64", "v_ashrrev_i64"})
 _MOVES = frozenset({"s_mov_b32", "s_mov_b64", "v_mov_b32", "v_mov_b64", "v_accvgpr_mov_b32"})
@@ -52,7 +50,7 @@ def constraints(instructions: Sequence[Instruction], target: Target) -> Constrai
     run: list[tuple[int, Instruction]] = []
     for index, inst in enumerate(instructions):
         form, slot = inst.form, 2 * index
-        if inst.optional and is_move(inst):
+        if inst.optional and form.mnemonic in _MOVES and is_move(inst):
             assert isinstance(inst.srcs[0], Reg)
             found.moves.append((inst.dsts[0], inst.srcs[0]))
             continue  # It may vanish, so it ends no run.
@@ -68,7 +66,7 @@ def constraints(instructions: Sequence[Instruction], target: Target) -> Constrai
             if kind == "vector" and "load" not in form.flags:
                 until = min(last_slot, slot + 2 + 2 * _STORE_DATA_INSTRUCTIONS)
                 found.wishes.extend(Hold(reg, slot, until) for reg in _sources(inst) if _is_wide_data(reg))
-        elif form.mnemonic in _EARLY_WRITERS:
+        elif "early_clobber" in form.flags:
             found.required.extend(Hold(reg, slot, slot + 2) for reg in _sources(inst))
         elif form.unit == "mfma" and inst.dsts[0].width > _WIDEST_OVERLAPPING_MFMA:
             for position, reg in enumerate(inst.srcs):
@@ -97,8 +95,8 @@ def is_move(inst: Instruction) -> bool:
 
 
 def check_overlap(inst: Instruction) -> None:
-    """Raise if the author's own choice of registers is one that the hardware forbids."""
-    if inst.form.mnemonic in _EARLY_WRITERS:
+    """Raise if the author has put a result on a source where the hardware forbids it."""
+    if "early_clobber" in inst.form.flags:
         if any(map(inst.dsts[0].overlaps, _sources(inst))):
             raise BuildError(f"{inst.source}: the result of {inst.mnemonic} must not overlap a source")
     elif inst.form.unit == "mfma" and inst.dsts[0].width > _WIDEST_OVERLAPPING_MFMA:

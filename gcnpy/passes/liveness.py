@@ -11,7 +11,7 @@ from itertools import accumulate
 import attrs
 
 from gcnpy.isa.instruction import Declare, Instruction, Item
-from gcnpy.isa.operands import FILE_BASE, FLAT_SCRATCH, UNITS, File, Reg, Virtual
+from gcnpy.isa.operands import FILE_BASE, FLAT_SCRATCH, M0, UNITS, File, Operand, Reg, Virtual
 from gcnpy.passes import flow
 
 Span = list[int]
@@ -23,17 +23,20 @@ INDEXING = ("s_movrel", "v_movrel", "s_set_gpr_idx_on")
 """How the mnemonics begin that add an index in M0 to register numbers."""
 
 
-class Units(dict[Reg, tuple[int, ...]]):
+class Units(dict[Operand, tuple[int, ...]]):
     """Numbers for the dwords of registers: `Reg.units` for physical ones, higher for virtual ones.
 
-    Special registers, such as VCC and EXEC, have none.
+    Special registers, such as VCC and EXEC, have none; nor have other operands.
     """
 
     def __init__(self) -> None:
         self.bases: dict[Virtual, int] = {}
         self._count = UNITS
 
-    def __missing__(self, reg: Reg) -> tuple[int, ...]:
+    def __missing__(self, reg: Operand) -> tuple[int, ...]:
+        if type(reg) is not Reg:
+            self[reg] = ()
+            return ()
         file, first, width, virtual = reg
         if virtual is None:
             numbers = () if file == "s" and first >= FLAT_SCRATCH.first else tuple(reg.units)
@@ -110,11 +113,13 @@ def whole(virtual: Virtual) -> Reg:
 def merged(spans: Iterable[Span]) -> list[Span]:
     """The same slots, as sorted spans that do not touch."""
     result: list[Span] = []
+    reach = -1
     for start, end in sorted(spans):
-        if result and start <= result[-1][1]:
-            result[-1][1] = max(result[-1][1], end)
-        elif start < end:
+        if start > reach:
             result.append([start, end])
+            reach = end
+        elif end > reach:
+            result[-1][1] = reach = end
     return result
 
 
@@ -164,27 +169,29 @@ class _Scanner:
             if type(item) is Instruction:
                 instructions.append(item)
                 form, write = item.form, slot + 1
-                for reg in item.reads():
-                    for unit in units[reg]:
+                # Other implicit reads are of special registers.
+                for src in item.reads() if item.probe or "accumulates" in form.flags else item.srcs:
+                    for unit in units[src]:
                         if unit in latest:
                             latest[unit][1] = write
                         else:
                             # Packed f32 instructions choose halves with op_sel, so one may be empty.
-                            self._inherit(block, unit, slot, form.format != "VOP3P" or reg.width == 1)
-                if self._indexing or form.format in ("SOP1", "SOPC", "VOP1"):
+                            self._inherit(block, unit, slot, form.format != "VOP3P" or len(units[src]) == 1)
+                if self._indexing or M0 in form.implicit_reads or M0 in form.implicit_writes:
                     self._scan_indexed(block, item, slot)
                 slot += 2
-                for reg in item.dsts:
-                    partial = (item.masked and reg.file != "s") or item.keeps_destination
-                    for unit in units[reg]:
+                for dst in item.dsts:
+                    for unit in units[dst]:
                         span = latest.get(unit)
-                        if span is None and partial:
-                            self._inherit(block, unit, write, False)
-                        elif span is not None and (partial or span[1] >= write):
+                        if span and span[1] >= write:
                             span[1] = slot
-                        else:
+                        elif not ((item.masked and dst.file != "s") or item.keeps_destination):
                             latest[unit] = span = [write, slot]
                             spans[unit].append(span)
+                        elif span:
+                            span[1] = slot
+                        else:
+                            self._inherit(block, unit, write, False)
             elif type(item) is Declare:
                 numbers = units[whole(item.virtual)]
                 if item.virtual.pin is not None and not instructions:
@@ -258,7 +265,8 @@ def _join_blocks(
     )
 
     extra: defaultdict[int, list[Span]] = defaultdict(list)
-    passing, since = 0, {}
+    since: dict[int, int] = {}
+    passing = 0
     for number, block in enumerate(summaries):
         for unit in members(inherited[number] & defined[number]):
             extra[unit].append([block.start, block.inherited[unit]])
@@ -267,13 +275,13 @@ def _join_blocks(
         # A unit that passes untouched through many blocks gets one span for all of them.
         through = wanted[number] & defined[number] & ~touched[number]
         for unit in members(passing & ~through):
-            extra[unit].append([since.pop(unit), block.start])
+            extra[unit].append([since[unit], block.start])
         since.update(dict.fromkeys(members(through & ~passing), block.start))
         passing = through
-    for unit, start in since.items():
-        extra[unit].append([start, summaries[-1].end])
+    for unit in members(passing):
+        extra[unit].append([since[unit], summaries[-1].end])
     for unit, spans in extra.items():
-        scanner.spans[unit] = merged(scanner.spans[unit] + spans)
+        scanner.spans[unit] = merged(scanner.spans[unit] + [span for span in spans if span[0] < span[1]])
 
     return [
         block.undefined + [(block.inherited[unit], unit) for unit in members(bits(block.required) & ~known)]

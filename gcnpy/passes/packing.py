@@ -2,13 +2,13 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import reduce
-from operator import or_
+from operator import or_, xor
 from typing import NamedTuple
 
 from gcnpy.passes.bundles import Bundle
-from gcnpy.passes.liveness import Span
+from gcnpy.passes.liveness import Span, merged
 
-_CHUNK = 16
+_CHUNK = 32
 _USUAL_ATTEMPTS = 4
 _DESPERATE_ATTEMPTS = 40
 
@@ -38,10 +38,11 @@ def _attempts(bundles: Sequence[Bundle], slots: int, goal: int) -> Iterator[Pack
         packings.append((_first_fit(pinned, order, slots, goal), order))
         yield packings[-1][0]
     packing, order = min(packings, key=lambda pair: pair[0].registers)
+    fewest = packing.registers
     while True:
-        # What stuck out goes first next time.
-        starts = packing.starts
-        order = sorted(order, key=lambda bundle: starts[bundle] + len(bundle.dwords) <= goal)
+        # What kept this packing from being the best yet goes first in the next.
+        starts, fewest = packing.starts, min(fewest, packing.registers)
+        order = sorted(order, key=lambda bundle: starts[bundle] + len(bundle.dwords) < fewest)
         packing = _first_fit(pinned, order, slots, goal)
         yield packing
 
@@ -68,11 +69,17 @@ def _first_fit(pinned: list[Bundle], order: list[Bundle], slots: int, goal: int)
     def place(bundle: Bundle, start: int) -> None:
         starts[bundle] = start
         for register, spans in enumerate(bundle.dwords, start):
-            timeline.occupy(spans, 1 << register)
+            timeline.occupy(spans, register)
 
+    # Pinned values may overlap where only a hold keeps one of them.
+    fixed: dict[int, list[Span]] = {}
     for bundle in pinned:
         assert bundle.pin is not None
-        place(bundle, bundle.pin)
+        starts[bundle] = bundle.pin
+        for register, spans in enumerate(bundle.dwords, bundle.pin):
+            fixed.setdefault(register, []).extend(spans)
+    for register, spans in fixed.items():
+        timeline.occupy(merged(spans), register)
     for bundle in order:
         hint = bundle.hint
         if hint is not None and 0 <= hint <= goal - len(bundle.dwords) and timeline.room(bundle) >> hint & 1:
@@ -86,13 +93,16 @@ def _first_fit(pinned: list[Bundle], order: list[Bundle], slots: int, goal: int)
 
 
 class _Timeline:
-    """The registers that are occupied in each slot, as bit masks. Long spans are kept by the chunk."""
+    """Which registers are occupied when, as bit masks. Chunks of slots make long spans cheap."""
 
     def __init__(self, slots: int) -> None:
         chunks = slots // _CHUNK + 1
-        self._slots = [0] * (chunks * _CHUNK)
-        self._throughout = [0] * chunks
-        self._somewhere = [0] * chunks
+        self._changes = [0] * (chunks * _CHUNK)
+        """The registers that are taken or released in each slot."""
+        self._entering = [0] * chunks
+        """Those occupied just before each chunk."""
+        self._taken = [0] * chunks
+        """Those taken anywhere within each chunk."""
 
     def room(self, bundle: Bundle) -> int:
         """A bit for each register that the bundle could start at."""
@@ -105,30 +115,25 @@ class _Timeline:
         return bundle.allowed & ~blocked
 
     def _busy(self, spans: list[Span]) -> int:
-        slots, busy = self._slots, 0
+        changes, busy = self._changes, 0
         for start, end in spans:
-            first, last = start // _CHUNK, (end - 1) // _CHUNK
-            busy |= self._throughout[first] | self._throughout[last]
+            first, last = start // _CHUNK, end // _CHUNK
+            busy |= reduce(xor, filter(None, changes[first * _CHUNK : start + 1]), self._entering[first])
             if last - first < 2:
-                masks = slots[start:end]
+                later = changes[start + 1 : end]
             else:
-                masks = slots[start : (first + 1) * _CHUNK] + slots[last * _CHUNK : end]
-                masks += self._somewhere[first + 1 : last]
-            busy = reduce(or_, filter(None, masks), busy)
+                later = changes[start + 1 : (first + 1) * _CHUNK] + changes[last * _CHUNK : end]
+                later += self._taken[first + 1 : last]
+            busy = reduce(or_, filter(None, later), busy)
         return busy
 
-    def occupy(self, spans: list[Span], bit: int) -> None:
-        slots, throughout, somewhere = self._slots, self._throughout, self._somewhere
+    def occupy(self, spans: list[Span], register: int) -> None:
+        """The register must be free in all the spans."""
+        changes, entering, bit = self._changes, self._entering, 1 << register
         for start, end in spans:
-            first, last = start // _CHUNK, (end - 1) // _CHUNK
-            somewhere[first] |= bit
-            somewhere[last] |= bit
-            if last - first >= 2:
-                for slot in range(start, (first + 1) * _CHUNK):
-                    slots[slot] |= bit
-                for chunk in range(first + 1, last):
-                    throughout[chunk] |= bit
-                    somewhere[chunk] |= bit
-                start = last * _CHUNK
-            for slot in range(start, end):
-                slots[slot] |= bit
+            first, last = start // _CHUNK, end // _CHUNK
+            changes[start] ^= bit
+            changes[end] ^= bit
+            self._taken[first] |= bit
+            if last > first:
+                entering[first + 1 : last + 1] = [mask | bit for mask in entering[first + 1 : last + 1]]
