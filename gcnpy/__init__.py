@@ -1,5 +1,6 @@
 """A Python-embedded assembler for AMD GCN GPUs, with a strict CPU emulator."""
 
-from gcnpy.errors import BuildError, GcnError, KernelFault, LaunchError
+import lazy_loader
 
-__all__ = ["BuildError", "GcnError", "KernelFault", "LaunchError"]
+# The public names are listed in __init__.pyi, and each loads on first use.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -42,6 +42,10 @@ class Target:
     architected_scratch: bool = False
     lds_needs_m0: bool = False
     cooperative: bool = True
+    shift64_erratum: bool = False
+    """A 64-bit shift misbehaves if its count is in the last register of the allocation."""
+    dots_flush: bool = False
+    """16-bit float dot products and matrix instructions flush denormals in every mode."""
 
     def __str__(self) -> str:
         """The target ID, as in `gfx90a:sramecc+:xnack-`."""
@@ -113,7 +117,7 @@ TARGETS = {
         Target("gfx900", 9, 0x2C, ("xnack",)),
         _GFX906,
         attrs.evolve(_GFX906, processor="gfx908", elf_machine=0x30, agprs=256),
-        _GFX90A,
+        attrs.evolve(_GFX90A, shift64_erratum=True, dots_flush=True),
         attrs.evolve(_GFX90A, processor="gfx942", elf_machine=0x4C, architected_scratch=True),
     )
 }

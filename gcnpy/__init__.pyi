@@ -1,0 +1,40 @@
+from .builder.buffers import Buffer as Buffer
+from .builder.builder import Builder as Builder
+from .builder.kernel import Kernel as Kernel, kernel as kernel
+from .builder.lds import Lds as Lds
+from .builder.pointers import ConstPtr as ConstPtr, Ptr as Ptr
+from .builder.types import (
+    bf16 as bf16,
+    f16 as f16,
+    f16x2 as f16x2,
+    f32 as f32,
+    f64 as f64,
+    i4x8 as i4x8,
+    i8 as i8,
+    i8x4 as i8x4,
+    i16 as i16,
+    i16x2 as i16x2,
+    i32 as i32,
+    i64 as i64,
+    u8 as u8,
+    u16 as u16,
+    u32 as u32,
+    u64 as u64,
+)
+from .builder.values import Mask as Mask, Value as Value
+from .codeobject.loading import assemble as assemble, load as load
+from .codeobject.program import Program as Program
+from .devices.arrays import DeviceArray as DeviceArray
+from .devices.default import default_device as default_device
+from .devices.device import Device as Device, Run as Run
+from .devices.emulator import Emulator as Emulator
+from .devices.hip import HipDevice as HipDevice
+from .errors import (
+    BuildError as BuildError,
+    GcnError as GcnError,
+    KernelFault as KernelFault,
+    LaunchError as LaunchError,
+)
+from .isa.decode import disassemble as disassemble
+from .isa.targets import Target as Target, as_target as as_target
+from .op import Op as Op

@@ -1,0 +1,288 @@
+"""`Builder`, the `asm` that a kernel function receives."""
+
+import string
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
+from typing import Any
+
+from gcnpy.builder import control, instructions, lds, masks, operators, portable, reductions, sources, types
+from gcnpy.builder.arrivals import Arrivals, Dim3
+from gcnpy.builder.buffers import Buffer, Masking
+from gcnpy.builder.grid_barrier import GridBarrier
+from gcnpy.builder.lds import Lds
+from gcnpy.builder.pointers import Pointer, Ptr
+from gcnpy.builder.trace import Trace
+from gcnpy.builder.values import Mask, V, Value, check_type, operand
+from gcnpy.errors import BuildError
+from gcnpy.isa import table
+from gcnpy.isa.instruction import Probe
+from gcnpy.isa.mnemonics import Mnemonics
+from gcnpy.isa.operands import EXEC, M0, SCC, VCC, File, Label
+from gcnpy.isa.select import select
+from gcnpy.isa.steppings.emitter import move, to_register
+from gcnpy.isa.targets import Target
+
+Number = Value | float
+Initial = Number | Sequence[Number] | None
+
+
+class Builder(Mnemonics[Value]):
+    """Every mnemonic is a method that emits exactly that instruction. The methods below are portable."""
+
+    def __init__(self, trace: Trace, arrivals: Arrivals) -> None:
+        self._trace = trace
+        self._arrivals = arrivals
+        self._control = control.Control(trace)
+        self.target: Target = trace.target
+        self.block: tuple[int, int, int] = trace.block
+        self.thread_id: Dim3 = arrivals.thread_id
+        self.group_id: Dim3 = arrivals.group_id
+        self.group_count: Dim3 = arrivals.group_count
+        self.s = instructions.RegisterFile(trace, "s")
+        self.v = instructions.RegisterFile(trace, "v")
+        self.a = instructions.RegisterFile(trace, "a")
+        self.vcc = Mask._at(trace, VCC)
+        self.exec = Mask._at(trace, EXEC)
+        self.m0 = types.u32._at(trace, M0)
+        self.scc = types.u32._at(trace, SCC)
+
+    @property
+    def lane_id(self) -> types.u32:
+        """0 to 63."""
+        return self._arrivals.lane_id
+
+    @property
+    def wave_id(self) -> types.u32:
+        """This wave's number in its workgroup; uniform."""
+        return self._arrivals.wave_id
+
+    def has(self, mnemonic: str) -> bool:
+        """Whether the target has an instruction."""
+        return table.has(self.target, mnemonic)
+
+    # Registers
+
+    def vgpr(
+        self,
+        dtype: type[V],
+        count: int = 1,
+        *,
+        init: Initial = None,
+        pin: int | None = None,
+        name: str | None = None,
+    ) -> V:
+        """A per-lane variable, or a tuple of `count`. `init` is one value for all, a tuple or a list."""
+        return self._variable("v", dtype, count, init, pin, name)
+
+    def sgpr(
+        self,
+        dtype: type[V],
+        count: int = 1,
+        *,
+        init: Initial = None,
+        pin: int | None = None,
+        name: str | None = None,
+    ) -> V:
+        """A uniform variable, or a tuple of `count`."""
+        return self._variable("s", dtype, count, init, pin, name)
+
+    def agpr(
+        self,
+        dtype: type[V],
+        count: int = 1,
+        *,
+        init: Initial = None,
+        pin: int | None = None,
+        name: str | None = None,
+    ) -> V:
+        """A per-lane variable in the accumulation registers of a target with matrix cores."""
+        if not self.target.agprs:
+            raise BuildError(f"{self.target} has no accumulation registers; use asm.vgpr")
+        return self._variable("a", dtype, count, init, pin, name)
+
+    def uniform(self, value: V) -> V:
+        """The value in the first lane that is on, in scalar registers."""
+        trace, like = self._trace, portable.first_value(value)
+        if isinstance(value, Mask):
+            raise BuildError("a condition becomes uniform through asm.any or asm.all")
+        src = operand(trace, value, type(like), len(like))
+        reg = move(trace, trace.fresh("s", like._reg.width), src)
+        return value._at(trace, reg, len(value), known=value._known if value._is_steady else None)
+
+    # Control flow
+
+    def where(self, condition: Mask | bool) -> AbstractContextManager[None]:
+        """Run the block in the lanes where the condition holds."""
+        return self._block(self._control.where(condition))
+
+    def if_(self, condition: Mask | bool) -> AbstractContextManager[None]:
+        """Branch over the block unless a uniform condition holds."""
+        return self._block(self._control.if_(condition))
+
+    def otherwise(self) -> AbstractContextManager[None]:
+        """The else of the `where` or `if_` just before."""
+        return self._block(self._control.otherwise())
+
+    def loop(
+        self, start: Value | int, stop: Value | int | None = None, step: Value | int = 1
+    ) -> AbstractContextManager[Value]:
+        """A loop in the kernel, with the arguments of `range`. A step that is a value must be positive."""
+        return self._block(self._control.loop(*((0, start) if stop is None else (start, stop)), step))
+
+    def while_(self, condition: Callable[[], Mask]) -> AbstractContextManager[None]:
+        """Repeat the block, in each lane for as long as the condition holds there."""
+        return self._block(self._control.while_(condition))
+
+    def label(self, name: str = "label") -> Label:
+        """A label to `place` once, and to branch to from before or after."""
+        return Label(str(name), sources.caller())
+
+    def place(self, label: Label) -> Label:
+        self._control.place(label)
+        return label
+
+    def branch(self, label: Label, condition: Mask | bool = True) -> None:
+        """Jump, if a uniform condition holds."""
+        self._control.branch(label, condition)
+
+    def any(self, condition: Mask) -> Mask:
+        """Whether it holds in some lane that is on; uniform."""
+        return control.any_lane(masks.condition(self._trace, condition))
+
+    def all(self, condition: Mask) -> Mask:
+        """Whether it holds in every lane that is on; uniform."""
+        return ~self.any(~masks.condition(self._trace, condition))
+
+    # Memory
+
+    def lds(self, dtype: type[V], count: int) -> Lds[V]:
+        """An array that the workgroup shares. It starts undefined."""
+        return lds.allocate(self._trace, dtype, count)
+
+    def barrier(self) -> None:
+        """Wait for the whole workgroup. What each thread stored before, all can load after."""
+        if self._trace.scope.mask is not None:
+            raise BuildError(
+                "every thread must reach a barrier; move it out of the `where` or divergent loop"
+            )
+        self._trace.emit("s_barrier")
+
+    def buffer(self, pointer: Pointer[V], size: Value | int, *, masking: Masking = "offset") -> Buffer[V]:
+        """`size` elements at a uniform pointer. Invalid lanes are sent out of range, or masked through EXEC."""
+        return Buffer(pointer, size, masking)
+
+    def grid_barrier(self, state: Ptr[Any], groups: Value | int | None = None) -> GridBarrier:
+        """Initialise a barrier for `groups` workgroups, by default the grid. The launch becomes cooperative."""
+        if groups is None:
+            groups = self.group_count.x * self.group_count.y * self.group_count.z
+        return GridBarrier(state, groups, lambda: self._arrivals.flat_thread_id == 0)
+
+    # Arithmetic
+
+    def select(self, condition: Mask, if_true: Number, if_false: Number) -> Value:
+        dtype = type(portable.first_value(if_true, if_false))
+        return operators.select(masks.condition(self._trace, condition), if_true, if_false, dtype)
+
+    def minimum(self, a: Number, b: Number) -> Value:
+        """For floats a NaN loses, as in `np.fmin`."""
+        return operators.binary("min", portable.first_value(a, b), b if isinstance(a, Value) else a)
+
+    def maximum(self, a: Number, b: Number) -> Value:
+        """For floats a NaN loses, as in `np.fmax`."""
+        return operators.binary("max", portable.first_value(a, b), b if isinstance(a, Value) else a)
+
+    def add_carry(self, a: Value | int, b: Value | int, carry_in: Mask | None = None) -> tuple[Value, Mask]:
+        """The 32-bit sum, and its unsigned carry."""
+        return portable.with_carry(self._trace, "add", a, b, carry_in)
+
+    def sub_borrow(self, a: Value | int, b: Value | int, borrow_in: Mask | None = None) -> tuple[Value, Mask]:
+        """The 32-bit difference, and its unsigned borrow."""
+        return portable.with_carry(self._trace, "sub", a, b, borrow_in)
+
+    def fma(self, a: Number, b: Number, c: Number, out: Value | None = None) -> Value:
+        """a·b + c with one rounding, on every target."""
+        return portable.fma(self._trace, (a, b, c), out)
+
+    def mix(self, a: Number, b: Number, c: Number, out: Value | None = None) -> Value:
+        """a·b + c in f32, from and to f32 or f16, in the stepping's fastest way: fused from gfx906, not before."""
+        return portable.mix(self._trace, (a, b, c), out)
+
+    def dot(self, a: Value, b: Value, acc: Number, out: Value | None = None) -> Value:
+        """`acc` plus the products of packed elements: f16x2 into f32, or i16x2, i8x4 or i4x8 into i32."""
+        return portable.dot(self._trace, a, b, acc, out)
+
+    def pack(self, lo: Number, hi: Number, out: Value | None = None) -> Value:
+        """Two 16-bit values in one register: an f16x2, an i16x2, or a tuple of two u16 or bf16."""
+        return portable.pack(self._trace, lo, hi, out)
+
+    # Reductions, whose results are uniform
+
+    def wave_sum(self, value: V) -> V:
+        return reductions.over_wave("+", value)
+
+    def wave_min(self, value: V) -> V:
+        return reductions.over_wave("min", value)
+
+    def wave_max(self, value: V) -> V:
+        return reductions.over_wave("max", value)
+
+    def group_sum(self, value: V) -> V:
+        return reductions.over_group("+", value, self.wave_id)
+
+    def group_min(self, value: V) -> V:
+        return reductions.over_group("min", value, self.wave_id)
+
+    def group_max(self, value: V) -> V:
+        return reductions.over_group("max", value, self.wave_id)
+
+    # For the reader
+
+    def comment(self, text: str) -> None:
+        """Put a comment beside the next instruction."""
+        self._trace.comment = str(text)
+
+    def print(self, text: str, *values: Value) -> None:
+        """Print on the emulator, as in `asm.print("sum {}", acc)`. On a GPU it is one `s_nop`."""
+        trace = self._trace
+        if not isinstance(text, str) or not all(isinstance(value, Value) for value in values):
+            raise BuildError('print takes a template and kernel values, as in asm.print("sum {}", acc)')
+        fields = sum(field is not None for _, field, _, _ in string.Formatter().parse(text))
+        if fields != len(values):
+            raise BuildError(f"the template has {fields} fields for {len(values)} values")
+        shown = [value.astype(types.u32) if isinstance(value, Mask) else value for value in values]
+        regs = tuple(to_register(trace, operand(trace, value, type(value), len(value))) for value in shown)
+        marker = select(self.target, "s_nop", (), (0,), {})
+        marker.probe = Probe(text, regs, tuple(value._dtype().name for value in shown))
+        trace.comment = f"print {text}"
+        trace.append(marker)
+
+    def _instruction(
+        self,
+        mnemonic: str,
+        srcs: Sequence[object],
+        out: object,
+        encoding: str | None,
+        mods: Mapping[str, Any],
+    ) -> Any:
+        return instructions.emit(self._trace, mnemonic, srcs, out, encoding, mods)
+
+    def _block(self, manager: AbstractContextManager[Any]) -> AbstractContextManager[Any]:
+        return control.Block(manager, self._control.unentered)
+
+    def _variable(
+        self, file: File, dtype: type[V], count: int, init: Initial, pin: int | None, name: str | None
+    ) -> V:
+        check_type(dtype)
+        trace, is_mask = self._trace, dtype is Mask
+        reg = trace.declare("s" if is_mask else file, dtype._width(count), pin, name)
+        value = dtype._at(trace, reg, count)
+        if isinstance(value, Mask):
+            value._same_in_all_lanes = file == "s"
+        if isinstance(init, Sequence):
+            if len(init) != count:
+                raise BuildError(f"init has {len(init)} values for a tuple of {count}")
+            for element, initial in zip(value, init, strict=True):
+                element.assign(initial)
+        elif init is not None:
+            value.assign(init)
+        return value
