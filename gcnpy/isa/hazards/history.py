@@ -6,13 +6,14 @@ from typing import NamedTuple
 from gcnpy.isa import matrix
 from gcnpy.isa.forms import Form
 from gcnpy.isa.hazards.masks import union
-from gcnpy.isa.hazards.roles import leaves_function
+from gcnpy.isa.hazards.roles import is_mfma, leaves_function, transfers_to_lds
 from gcnpy.isa.hazards.rules import REPLAYED_OVERWRITE, REPLAYED_STORE, RULES, UNKNOWN_SEQUEL, Pattern, Rule
 from gcnpy.isa.instruction import Instruction
 from gcnpy.isa.operands import Imm
 from gcnpy.isa.targets import Target
 
 LONGEST_NOP = 8
+_LONGEST_RULE = 19
 _RUN_KINDS = {"smem": "scalar", "vmem": "vector", "flat": "vector"}
 _LLVM_RUN_LENGTH = 5
 """LLVM looks no further back into a run than this."""
@@ -47,25 +48,39 @@ class Hazard(NamedTuple):
         )
 
 
+class Run(NamedTuple):
+    """An unbroken run of scalar, or of vector, memory instructions."""
+
+    latest: tuple[Instruction, ...]
+    reads: int
+    writes: int
+
+    def takes(self, inst: Instruction) -> bool:
+        return _RUN_KINDS[self.latest[-1].form.unit] == _RUN_KINDS.get(inst.form.unit)
+
+    def join(self, other: "Run") -> "Run":
+        """Only paths that fall into a place bring a run to it, so both end in the same instruction."""
+        latest = max(self.latest, other.latest, key=len)
+        return Run(latest, self.reads | other.reads, self.writes | other.writes)
+
+
 class History(NamedTuple):
     """All of the past that still matters. It is hashable, and `History()` is a wave's start."""
 
     recent: tuple[tuple[Instruction, int], ...] = ()
     """Each possible producer, with the wait states since."""
-    run: tuple[Instruction, ...] = ()
-    """The unbroken run of scalar, or of vector, memory instructions that has just been issued."""
+    run: Run | None = None
 
     def later(self, states: int) -> "History":
-        """The same past, after this many NOPs."""
+        """The same past, after this many wait states of NOPs."""
         return History(tuple((inst, since + states) for inst, since in self.recent))
 
     def join(self, other: "History") -> "History":
         """The worse of two paths that meet. It is `self` if `other` adds nothing."""
         nearest = dict(self.recent)
         nearer = {inst: since for inst, since in other.recent if since < nearest.get(inst, since + 1)}
-        if not nearer and len(other.run) <= len(self.run):
-            return self
-        return History(tuple((nearest | nearer).items()), max(self.run, other.run, key=len))
+        run = self.run.join(other.run) if self.run and other.run else self.run or other.run
+        return History(tuple((nearest | nearer).items()), run) if nearer or run != self.run else self
 
 
 class Pipeline:
@@ -88,10 +103,12 @@ class Pipeline:
             for needed, rule in self._between(producer.form, form):
                 if needed - since <= missing:
                     break
-                if _binds(rule, producer, inst, history):
+                if _binds(rule, producer, inst, history) and (
+                    self.strict or not _hidden(rule, producer, since, inst, history)
+                ):
                     missing = needed - since
                     worst = Hazard(rule, producer, needed, missing)
-        if history.run and not worst:
+        if history.run and not worst and history.run.takes(inst):
             return self._replay_hazard(history.run, inst)
         if self.strict and history.recent and leaves_function(form):
             return self._unsettled(history)
@@ -129,27 +146,28 @@ class Pipeline:
         return tuple(sorted(((_states(rule, producer), rule) for rule in fitting), key=lambda pair: -pair[0]))
 
     def _longest_after(self, form: Form) -> int:
+        if is_mfma(form) and not self.strict:
+            return _LONGEST_RULE  # it may yet hide an earlier MFMA
         return max((_states(rule, form) for rule in self.rules if rule.producer.fits(form)), default=0)
 
-    def _longer_run(self, run: tuple[Instruction, ...], inst: Instruction) -> tuple[Instruction, ...]:
-        if not _continues(run, inst):
-            return (inst,)
-        return (*run, inst) if self.strict else (*run, inst)[-_LLVM_RUN_LENGTH:]
+    def _longer_run(self, run: Run | None, inst: Instruction) -> Run:
+        if not (run and run.takes(inst)):
+            return Run((inst,), union(inst.srcs), union(inst.dsts))
+        latest = (*run.latest, inst)[-_LLVM_RUN_LENGTH:]
+        if self.strict:
+            return Run(latest, run.reads | union(inst.srcs), run.writes | union(inst.dsts))
+        reads = union(src for member in latest for src in member.srcs)
+        return Run(latest, reads, union(dst for member in latest for dst in member.dsts))
 
-    def _replay_hazard(self, run: tuple[Instruction, ...], inst: Instruction) -> Hazard | None:
-        if not _continues(run, inst):
-            return None
-        loads = [member for member in run if member.dsts]
-        if not loads and not self.strict:
-            return None
-        reads, writes = union(inst.srcs), union(inst.dsts)
-        for member in reversed(run):
-            reads |= union(member.srcs)
-            writes |= union(member.dsts)
-            if reads & writes:
-                return Hazard(REPLAYED_OVERWRITE, member, 1, 1)
-        if self.strict and loads and not inst.form.flags.isdisjoint(("store", "atomic")):
-            return Hazard(REPLAYED_STORE, loads[-1], 1, 1)
+    def _replay_hazard(self, run: Run, inst: Instruction) -> Hazard | None:
+        if clash := (run.reads | union(inst.srcs)) & (run.writes | union(inst.dsts)):
+            if not (run.writes or self.strict):
+                return None  # LLVM lets anything follow a run of stores
+            involved = [member for member in run.latest if union(member.srcs + member.dsts) & clash]
+            return Hazard(REPLAYED_OVERWRITE, (involved or run.latest)[-1], 1, 1)
+        stores = transfers_to_lds(inst) or not inst.form.flags.isdisjoint(("store", "atomic"))
+        if self.strict and run.writes and stores:
+            return Hazard(REPLAYED_STORE, run.latest[-1], 1, 1)
         return None
 
 
@@ -173,5 +191,12 @@ def _binds(rule: Rule, producer: Instruction, consumer: Instruction, history: Hi
     return rule.when is None or rule.when(producer, consumer)
 
 
-def _continues(run: tuple[Instruction, ...], inst: Instruction) -> bool:
-    return bool(run) and _RUN_KINDS[run[-1].form.unit] == _RUN_KINDS.get(inst.form.unit)
+def _hidden(rule: Rule, producer: Instruction, since: int, consumer: Instruction, history: History) -> bool:
+    """For each operand LLVM heeds only the nearest MFMA, even where an earlier one takes longer."""
+    if not is_mfma(producer.form):
+        return False
+    registers = rule.producer.registers
+    shared = registers(producer) & rule.consumer.registers(consumer)
+    nearer = [registers(inst) for inst, gap in history.recent if gap < since and is_mfma(inst.form)]
+    operands = [bits for operand in consumer.dsts + consumer.srcs if (bits := union([operand])) & shared]
+    return all(any(bits & operand for bits in nearer) for operand in operands)

@@ -16,6 +16,10 @@ Registers = Callable[[Instruction], int]
 EVERYTHING = -1
 MODE, TRAPSTS = 1, 3
 _VSKIP_BIT = 28
+_MERGING = (
+    *("v_writelane", "v_mad_mixlo", "v_mad_mixhi", "v_fma_mixlo", "v_fma_mixhi"),
+    *("v_cvt_pk_fp8", "v_cvt_pk_bf8", "v_cvt_sr_"),
+)
 
 
 @attrs.frozen(eq=False)
@@ -79,10 +83,6 @@ def _sets_sgpr(form: Form) -> bool:
     return is_valu(form) and (explicit or bool(form.implicit_writes))
 
 
-def _sets_exec(form: Form) -> bool:
-    return is_valu(form) and (_sets_sgpr(form) or EXEC in form.implicit_writes)
-
-
 def _has_wide_data(form: Form) -> bool:
     return is_vmem(form) and any(slot.name == "vdata" and slot.width > 2 for slot in form.srcs)
 
@@ -110,11 +110,8 @@ def _sources(inst: Instruction) -> int:
 def _operands(inst: Instruction) -> int:
     """The sources, and a destination that the instruction takes as one of them."""
     form = inst.form
-    tied = "accumulates" in form.flags or _is_dpp(form) or form.mnemonic.startswith(_TIED)
-    return union(inst.srcs + inst.dsts[:1] if tied else inst.srcs)
-
-
-_TIED = ("v_writelane", "v_mad_mixlo", "v_mad_mixhi", "v_fma_mixlo", "v_fma_mixhi", "v_swap")
+    tied = "accumulates" in form.flags or _is_dpp(form) or form.mnemonic.startswith(_MERGING)
+    return union(inst.srcs) | (union(inst.dsts) & ~SGPRS if tied else 0)
 
 
 def _scalar_operands(inst: Instruction) -> int:
@@ -132,14 +129,15 @@ def _zero_tested(inst: Instruction) -> int:
 
 def _shifted_result(inst: Instruction) -> int:
     """The destination, if the result is moved away from its low bits."""
-    op_sel = inst.mods.get("op_sel", ())
-    if inst.form.format == "VOP3P":
-        # LLVM reads the first op_sel_hi bit as the destination's op_sel, which shares its place.
-        packed = "mix" not in inst.mnemonic
-        shifted = inst.mods.get("op_sel_hi", (packed,))[0]
-    else:
-        shifted = inst.mods.get("dst_sel", "DWORD") != "DWORD" or any(op_sel[len(inst.srcs) :])
+    mods = inst.mods
+    shifted = mods.get("dst_sel", "DWORD") != "DWORD" or any(mods.get("op_sel", ())[len(inst.srcs) :])
     return union(inst.dsts[:1]) if shifted else 0
+
+
+def _high_result(inst: Instruction) -> int:
+    """LLVM takes VOP3P's first op_sel_hi flag for a shifted result, and AMD's wording takes in mixhi."""
+    shifted = inst.mods.get("op_sel_hi", ("mix" not in inst.form.flags,))[0] or "mixhi" in inst.mnemonic
+    return union(inst.dsts) if shifted else 0
 
 
 def _wide_data(sgpr_offset: bool) -> Registers:
@@ -172,17 +170,16 @@ def _transfer_base(inst: Instruction) -> int:
 
 def _addend(inst: Instruction) -> int:
     """C of an MFMA, or the accumulator of a dot product."""
-    in_place = "accumulates" in inst.form.flags or inst.mnemonic.startswith("v_smfmac")
-    return union(inst.dsts if in_place else inst.srcs[2:])
+    return union(inst.dsts if "accumulates" in inst.form.flags else inst.srcs[2:])
 
 
 def _factors(inst: Instruction) -> int:
-    return union(inst.srcs if inst.mnemonic.startswith("v_smfmac") else inst.srcs[:2])
+    return union(inst.srcs if "accumulates" in inst.form.flags else inst.srcs[:2])
 
 
 VALU_SETS_SGPR = Role("a VALU write of an SGPR", _sets_sgpr, _only(SGPRS, _writes))
 VALU_SETS_VCC = Role("a VALU write of VCC", _sets_sgpr, _only(mask(VCC), _writes))
-VALU_SETS_EXEC = Role("a VALU write of EXEC", _sets_exec, _only(mask(EXEC), _writes))
+VALU_SETS_EXEC = Role("a VALU write of EXEC", _sets_sgpr, _only(mask(EXEC), _writes))
 VALU_SETS_VGPR = Role("a VALU write of a VGPR", is_valu, _only(VGPRS, _writes))
 PLAIN_VALU_RESULT = Role(
     "a VALU write of a register",
@@ -196,6 +193,9 @@ SHIFTED_RESULT = Role(
     "a result placed by SDWA or op_sel",
     lambda form: is_valu(form) and not form.modifiers.isdisjoint(("dst_sel", "op_sel")),
     _only(VGPRS, _shifted_result),
+)
+PACKED_RESULT = Role(
+    "a packed result", lambda form: form.format == "VOP3P" and not is_accvgpr_move(form), _high_result
 )
 WIDE_STORE = Role("a store of over 64 bits", _has_wide_data, _wide_data(sgpr_offset=False))
 WIDE_STORE_BY_SGPR = Role("a store of over 64 bits at an SGPR offset", _has_wide_data, _wide_data(True))
@@ -243,6 +243,9 @@ M0_INDEXED = Role(
     _always(EVERYTHING),
 )
 LDS_TRANSFER = Role("a transfer between memory and LDS", is_vmem, _transfer_base)
+TRANSFER_ADDRESS = Role(
+    "a transfer to LDS that reads it", is_vmem, lambda inst: _sources(inst) if transfers_to_lds(inst) else 0
+)
 
 MFMA_RESULT = Role("an MFMA", is_mfma, _writes)
 SINGLE_RESULT = Role("an MFMA", lambda form: is_mfma(form) and not is_f64_mfma(form), _writes)

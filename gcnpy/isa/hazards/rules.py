@@ -14,6 +14,7 @@ CDNA2_ON = GFX90A + GFX942
 CDNA = GFX908 + CDNA2_ON
 GFX9 = ("gfx900", "gfx906", *CDNA)
 ALL = ("gfx803", *GFX9)
+WITH_GDS = ("gfx803", "gfx900", "gfx906", "gfx908")
 
 LLVM = "LLVM's GCNHazardRecognizer.cpp"
 GUIDES = "AMD's CDNA2 and CDNA3 guides, section 4.5"
@@ -81,7 +82,7 @@ _GENERAL = (
     Rule(r.SETREG_VSKIP, r.ANY_VECTOR, 2, ALL, GUIDES, checked=False),
     Rule(r.SETVSKIP, r.GETREG, 2, ALL, GUIDES, checked=False),
     Rule(r.SALU_SETS_M0, r.MESSAGE, 1, ALL, BOTH),
-    Rule(r.SALU_SETS_M0, r.GDS, 1, ALL, BOTH),
+    Rule(r.SALU_SETS_M0, r.GDS, 1, WITH_GDS, BOTH),
     Rule(r.SALU_SETS_M0, r.M0_INDEXED, 1, GFX9, BOTH),
     Rule(r.SALU_SETS_M0, r.LDS_TRANSFER, 1, GFX9, BOTH),
     Rule(r.VALU_SETS_SGPR, r.VALU_READS_SGPR, 2, GFX942, BOTH),
@@ -89,6 +90,11 @@ _GENERAL = (
     Rule(r.VALU_SETS_VGPR, r.LANE_DATA, 1, GFX942, BOTH),
     Rule(r.TRANSCENDENTAL, r.ORDINARY_USE, 1, GFX942, BOTH),
     Rule(r.SHIFTED_RESULT, r.VALU_TOUCHES, 1, GFX942, BOTH),
+    Rule(r.PACKED_RESULT, r.VALU_TOUCHES, 1, GFX942, LLVM, checked=False),
+    # LLVM counts a transfer to LDS among the VALU instructions.
+    Rule(r.TRANSCENDENTAL, r.TRANSFER_ADDRESS, 1, GFX942, LLVM, checked=False),
+    Rule(r.SHIFTED_RESULT, r.TRANSFER_ADDRESS, 1, GFX942, LLVM, checked=False),
+    Rule(r.PACKED_RESULT, r.TRANSFER_ADDRESS, 1, GFX942, LLVM, checked=False),
     Rule(r.WIDE_STORE, r.VALU_OVERWRITES, 2, GFX942, BOTH),
     Rule(r.WIDE_STORE_BY_SGPR, r.VALU_OVERWRITES, 1, GFX942, "llvm-project PR 197267", checked=False),
 )
