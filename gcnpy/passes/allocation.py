@@ -1,5 +1,6 @@
 """Give every virtual register a place. Nothing is reordered or spilled."""
 
+import contextlib
 from bisect import bisect_left
 from collections.abc import Sequence
 from numbers import Integral
@@ -15,7 +16,10 @@ from gcnpy.passes import complaints
 from gcnpy.passes.bundles import Bundle, Bundles, ends_allocation_block
 from gcnpy.passes.constraints import Constraints, check_overlap, constraints, is_move
 from gcnpy.passes.liveness import Liveness, depth, liveness
-from gcnpy.passes.packing import pack
+from gcnpy.passes.packing import pack, packings
+
+_Placement = tuple[dict[Virtual, Reg], dict[File, int]]
+"""The place of each virtual, and the count of registers in each file."""
 
 
 @attrs.frozen
@@ -38,10 +42,7 @@ def allocate(
     complaints.check_written(live)
     complaints.check_pins(live, target)
     rules = constraints(live.instructions, target)
-    try:
-        places, counts = _place(live, rules, budget, thrifty=False)
-    except BuildError:
-        places, counts = _place(live, rules, budget, thrifty=True)
+    places, counts = _place_somehow(live, rules, budget)
     physical = _rewrite(code, live, places)
     return Allocation(physical, counts["v"], counts["s"], counts["a"], places)
 
@@ -90,12 +91,21 @@ class _Budget:
         return complaints.out_of_registers(live, [file], problem)
 
 
-def _place(
-    live: Liveness, rules: Constraints, budget: _Budget, *, thrifty: bool
-) -> tuple[dict[Virtual, Reg], dict[File, int]]:
+def _place_somehow(live: Liveness, rules: Constraints, budget: _Budget) -> _Placement:
+    """Before running out of registers, give up what only saves NOPs, and then what only saves moves."""
+    if rules.replay:
+        with contextlib.suppress(BuildError):
+            return _place(live, rules, budget)
+    if rules.moves:
+        with contextlib.suppress(BuildError):
+            return _place(live, attrs.evolve(rules, replay=[]), budget)
+    return _place(live, attrs.evolve(rules, replay=[], moves=[]), budget)
+
+
+def _place(live: Liveness, rules: Constraints, budget: _Budget) -> _Placement:
     target, slots = budget.target, 2 * len(live.instructions)
     bundles = Bundles(live, target)
-    bundles.constrain(rules, thrifty=thrifty)
+    bundles.constrain(rules)
     starts: dict[Bundle, int] = {}
     counts: dict[File, int] = {}
     for file, members in bundles.by_file().items():
@@ -110,9 +120,10 @@ def _place(
             goal = min(limit, budget.limit("s", waves=target.waves_by_sgprs(goal)))
         wishes = [wish for wish in rules.wishes if wish.reg.file == file]
         with bundles.granting(wishes, [goal - count for count in pressure]) as granted:
-            packing = pack(members, slots, goal, limit)
-        if granted and packing.registers > goal:
-            packing = min(packing, pack(members, slots, goal, limit), key=lambda packing: packing.registers)
+            packing = next(packings(members, slots, goal)) if granted else None
+        if packing is None or packing.registers > goal:
+            plain = pack(members, slots, goal, limit)
+            packing = plain if packing is None or plain.registers < packing.registers else packing
         starts.update(packing.starts)
         counts[file] = packing.registers + (file == "v" and _needs_spare_vgpr(rules, packing.registers))
         if counts[file] > limit:

@@ -58,18 +58,18 @@ class Bundles:
             files[bundle.file].append(bundle)
         return files
 
-    def constrain(self, rules: Constraints, *, thrifty: bool) -> None:
-        """Apply `rules`. Being thrifty gives up what only saves instructions, to need fewer registers."""
+    def constrain(self, rules: Constraints) -> None:
+        """Apply all of the rules but the wishes."""
         for _, count in rules.shift_counts:
             if count.virtual:
                 bundle, offset = self._locate(count)
                 bundle.allowed &= ~(_every(_ERRATUM_BLOCK) << _ERRATUM_BLOCK - 1 >> offset)
-        self._hold(rules.required if thrifty else rules.required + rules.replay)
+        self._hold(rules.required + rules.replay)
         for result, addend in rules.ties:
             if not self._join(result, addend.reg):
                 self._hold([addend])
         for destination, source in rules.moves:
-            if not thrifty and not self._join(destination, source):
+            if not self._join(destination, source):
                 self._hint(destination, source)
                 self._hint(source, destination)
 

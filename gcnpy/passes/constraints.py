@@ -75,7 +75,7 @@ def constraints(instructions: Sequence[Instruction], target: Target) -> Constrai
                         found.ties.append((inst.dsts[0], Hold(reg, slot, slot + 2)))
                     else:
                         found.required.append(Hold(reg, slot, slot + 2))
-        elif form.mnemonic in _WIDE_SHIFTS and target.aligned_tuples and not target.architected_scratch:
+        elif form.mnemonic in _WIDE_SHIFTS and target.shift64_erratum:
             count = inst.srcs[0]
             if isinstance(count, Reg) and count.file == "v":
                 found.shift_counts.append((inst, count))

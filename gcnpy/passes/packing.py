@@ -20,7 +20,7 @@ class Packing(NamedTuple):
 
 def pack(bundles: Sequence[Bundle], slots: int, goal: int, limit: int) -> Packing:
     """The best of a few first-fit packings. It stops at `goal` registers, and tries harder above `limit`."""
-    attempts = _attempts(bundles, slots, goal)
+    attempts = packings(bundles, slots, goal)
     best = next(attempts)
     for number in range(1, _DESPERATE_ATTEMPTS):
         if best.registers <= goal or (number >= _USUAL_ATTEMPTS and best.registers <= limit):
@@ -29,15 +29,16 @@ def pack(bundles: Sequence[Bundle], slots: int, goal: int, limit: int) -> Packin
     return best
 
 
-def _attempts(bundles: Sequence[Bundle], slots: int, goal: int) -> Iterator[Packing]:
+def packings(bundles: Sequence[Bundle], slots: int, goal: int) -> Iterator[Packing]:
+    """First-fit packings without end, the likeliest first."""
     pinned = [bundle for bundle in bundles if bundle.pin is not None]
     free = [bundle for bundle in bundles if bundle.pin is None]
-    packings = []
+    tried = []
     for key in _ORDERS:
         order = sorted(free, key=key)
-        packings.append((_first_fit(pinned, order, slots, goal), order))
-        yield packings[-1][0]
-    packing, order = min(packings, key=lambda pair: pair[0].registers)
+        tried.append((_first_fit(pinned, order, slots, goal), order))
+        yield tried[-1][0]
+    packing, order = min(tried, key=lambda pair: pair[0].registers)
     fewest = packing.registers
     while True:
         # What kept this packing from being the best yet goes first in the next.

@@ -172,16 +172,16 @@ def test_every_read_sees_the_same_definition(target):
 
 
 def test_the_check_notices_a_lost_mask():
-    """The interpreter is only worth having if it catches the classic fault."""
+    """The interpreter must catch the classic fault: a masked write taken for a whole one."""
     code = Code()
     kept = code.new()
     code.read(code.new())
-    masked = code.emit("v_mov_b32", [kept], [1])
+    write = code.emit("v_mov_b32", [kept], [1])
     code.read(kept)
-    physical = allocate(code, code.target).code
-    masked.masked = physical[code.index(masked)].masked = True
-    assert trace(code, 0) != trace(physical, 0)
-    assert trace(code, 0) == trace(allocate(code, code.target).code, 0)
+    careless = allocate(code, code.target).code
+    write.masked = careless[code.index(write)].masked = True
+    assert trace(careless, 0) != trace(code, 0)
+    assert trace(allocate(code, code.target).code, 0) == trace(code, 0)
 
 
 def test_allocation_is_deterministic():
