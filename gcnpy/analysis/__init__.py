@@ -1,0 +1,1 @@
+"""What can be learnt about a program or an `Op`."""

@@ -1,0 +1,60 @@
+"""Running an `Op` against its NumPy reference."""
+
+from typing import Any
+
+import attrs
+import numpy as np
+from numpy.typing import ArrayLike
+
+from gcnpy.devices.device import Device
+from gcnpy.op import Op
+
+
+@attrs.frozen
+class Difference:
+    """How far one result is from what was expected."""
+
+    largest_error: float
+    mismatch: str | None = None
+    """What lies outside the tolerance, if anything."""
+
+
+def verify(op: Op, device: Device, seed: int = 0) -> list[Difference]:
+    """Run `op` on sample inputs, and compare each of its results with the reference."""
+    op.validate(device.target)
+    inputs = op.sample(np.random.default_rng(seed))
+    # The call may update its inputs, so it goes last, and the reference may not share memory with them.
+    expected = [np.array(result) for result in _as_tuple(op.reference(*inputs))]
+    tolerance = op.tolerance(*inputs)
+    results = _as_tuple(op(*inputs, device=device))
+    if len(results) != len(expected):
+        return [Difference(np.inf, f"the call gives {len(results)} results, the reference {len(expected)}")]
+    tolerances = tolerance if isinstance(tolerance, tuple) else (tolerance,) * len(expected)
+    return list(map(difference, results, expected, tolerances))
+
+
+def difference(result: ArrayLike, expected: ArrayLike, tolerance: ArrayLike = 0) -> Difference:
+    """Compare by absolute error. NaN equals NaN, and an infinity equals only itself."""
+    got, want = np.asarray(result), np.asarray(expected)
+    if got.shape != want.shape:
+        return Difference(np.inf, f"the shape is {got.shape}, not {want.shape}")
+    differs = (got != want) & ((got == got) | (want == want))
+    # Python's integers are exact where float64 would round 64-bit ones together.
+    exact = object if all(a.dtype.kind in "iu" and a.itemsize == 8 for a in (got, want)) else np.float64
+    errors = np.zeros(got.shape)
+    errors[differs] = abs(got[differs].astype(exact) - want[differs].astype(exact))
+    errors[np.isnan(errors)] = np.inf
+    wrong = differs & (np.isinf(errors) | ~(errors <= np.asarray(tolerance)))
+    largest = float(errors.max(initial=0))
+    if not wrong.any():
+        return Difference(largest)
+    worst = np.unravel_index(np.where(wrong, errors, -1).argmax(), got.shape)
+    return Difference(
+        largest,
+        f"{wrong.sum()} of {got.size} elements are outside the tolerance; "
+        f"the worst, at {list(map(int, worst))}, is {got[worst]} and should be {want[worst]}",
+    )
+
+
+def _as_tuple(results: Any) -> tuple[Any, ...]:
+    return results if isinstance(results, tuple) else (results,)

@@ -1,0 +1,36 @@
+"""The `gcnpy` command. Each command is a module, which imports the library only once it runs."""
+
+import os
+import sys
+from collections.abc import Sequence
+
+import typer
+
+from gcnpy.cli import check, emit, library, run
+from gcnpy.errors import KernelFault
+
+app = typer.Typer(
+    help="Build, run and check AMD GPU kernels written in Python or in assembly.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,  # Rich takes longer to import than all the rest.
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+app.command("list")(library.list_kernels)
+app.command()(emit.emit)
+app.command()(run.run)
+app.command()(check.check)
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    """Exit with 0, with 1 if the kernel is wrong (a mismatch, fault or finding), or with 2 on bad input."""
+    try:
+        app(argv, prog_name="gcnpy")
+    except Exception as error:
+        if os.environ.get("GCNPY_TRACEBACK"):
+            raise
+        from gcnpy.cli.messages import explain
+
+        typer.echo(f"error: {explain(error)}", err=True)
+        sys.exit(1 if isinstance(error, KernelFault) else 2)

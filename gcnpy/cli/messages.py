@@ -1,0 +1,34 @@
+"""One message for an exception, in place of a traceback."""
+
+import sysconfig
+import traceback
+from pathlib import Path
+
+from gcnpy.errors import GcnError
+
+
+def explain(error: Exception) -> str:
+    """The message, led by the user's own line where the error passed through their code."""
+    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if _is_users(frame.filename)]
+    if isinstance(error, SyntaxError) and error.filename and _is_users(error.filename):
+        return _at(error.filename, error.lineno, f"{type(error).__name__}: {error.msg}", error.text)
+    message = str(error) if isinstance(error, GcnError) else f"{type(error).__name__}: {error}"
+    if isinstance(error, GcnError) and any(f"{Path(frame.filename).name}:" in message for frame in frames):
+        return message
+    if frames:
+        return _at(frames[-1].filename, frames[-1].lineno, message, frames[-1].line)
+    if isinstance(error, GcnError | MemoryError | OSError):
+        return message
+    return f"{message}\n  This is a fault in gcnpy; GCNPY_TRACEBACK=1 shows where."
+
+
+def _at(file: str, line: int | None, message: str, text: str | None) -> str:
+    return f"{file}:{line}: {message}" + (f"\n    {text.strip()}" if text else "")
+
+
+def _is_users(filename: str) -> bool:
+    installed = [Path(__file__).parents[1], *(sysconfig.get_path(name) for name in ("stdlib", "purelib"))]
+    path = Path(filename)
+    return (
+        path.is_file() and "site-packages" not in path.parts and not any(map(path.is_relative_to, installed))
+    )

@@ -1,0 +1,104 @@
+"""`gcnpy run`"""
+
+import io
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from gcnpy.cli import options
+from gcnpy.errors import LaunchError
+
+if TYPE_CHECKING:
+    from gcnpy.analysis.verify import Difference
+    from gcnpy.devices.device import Run
+
+
+def run(
+    kernel: options.KernelName,
+    pairs: options.Pairs = None,
+    target: options.TargetId = None,
+    device_name: options.DeviceName = None,
+    gpu: options.GpuName = None,
+    seed: options.Seed = 0,
+    grid: options.Grid = None,
+    block: options.Block = None,
+    expect: Annotated[
+        list[str] | None,
+        typer.Option(metavar="ARRAY=FILE.npy", help="Compare an array with a file afterwards."),
+    ] = None,
+    tolerance: Annotated[
+        float, typer.Option(min=0, metavar="X", help="The absolute error that --expect allows.")
+    ] = 0,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", metavar="FILE.npz", help="Save the arrays afterwards.")
+    ] = None,
+    name: options.Name = None,
+    defines: options.Defines = None,
+    includes: options.Includes = None,
+) -> None:
+    """Run a kernel, and compare it with NumPy.
+
+    An Op brings its own inputs, grid and reference. Any other kernel takes --grid and its arguments,
+    as in: a=2 x=random:1024 y=y.npy n=1024. The exit status is 1 on a mismatch or a fault.
+    """
+    from gcnpy.analysis.verify import difference, verify
+    from gcnpy.cli import launches, subjects
+
+    subject = subjects.find(kernel, pairs, target, name, defines, includes)
+    if subject.op and (grid or block or expect or tolerance or output):
+        raise LaunchError(
+            "an Op brings its own launch; leave out --grid, --block, --expect, --tolerance and -o"
+        )
+    device = launches.choose_device(device_name, subject.target, gpu)
+    program = subject.build(device.target)
+    _show("kernel", subject.title)
+    _show("device", device.name)
+    _show("resources", program.resources)
+    if subject.op:
+        differences = {f"result {i}": found for i, found in enumerate(verify(subject.op, device, seed), 1)}
+        _show_cost(device.last_run)
+    else:
+        values = launches.read_arguments(program, subject.arguments, seed)
+        arrays = {
+            a.name: values[a.name] for a in program.arguments if a.writable and values[a.name] is not None
+        }
+        expected = launches.read_expected(expect, arrays)
+        shapes = launches.read_shapes(grid, block)
+        _show_cost(device.launch(program, args=tuple(values.values()), **shapes))
+        _show_arrays(arrays, output, subject.file)
+        differences = {key: difference(arrays[key], want, tolerance) for key, want in expected.items()}
+    _show_verdict(differences)
+
+
+def _show(label: str, value: object) -> None:
+    typer.echo(f"{label:<14} {value}")
+
+
+def _show_cost(run: "Run | None") -> None:
+    if run and run.ms is not None:
+        _show("time", f"{run.ms:.4g} ms")
+    if run and run.instructions is not None:
+        _show("executed", f"{run.instructions:,} wave-instructions")
+
+
+def _show_arrays(arrays: dict[str, Any], output: Path | None, source: Path | None) -> None:
+    import numpy as np
+
+    from gcnpy.cli.output import write
+
+    for key, array in arrays.items():
+        _show(key, np.array2string(array, 110, threshold=16, prefix=" " * 15))
+    if output:
+        np.savez(archive := io.BytesIO(), **arrays)
+        write(output, archive.getvalue(), source)
+
+
+def _show_verdict(differences: "dict[str, Difference]") -> None:
+    mismatches = {key: found.mismatch for key, found in differences.items() if found.mismatch}
+    if differences:
+        largest = max(found.largest_error for found in differences.values())
+        _show("largest error", f"{largest:.3g}" + ("" if mismatches else ", within the tolerance"))
+    for key, mismatch in mismatches.items():
+        typer.echo(f"mismatch in {key}: {mismatch}", err=True)
+    raise typer.Exit(1 if mismatches else 0)
