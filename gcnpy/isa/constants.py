@@ -77,7 +77,7 @@ def to_literal(bits: int, dtype: str) -> int | None:
 
 
 def from_literal(dword: int, dtype: str) -> int:
-    """A literal is a double's upper half, and is extended to a 64-bit integer as its type is signed or not."""
+    """A literal is a double's upper half, or is extended as a 64-bit integer is signed or not."""
     if dtype.startswith("f64"):
         return dword << 32 & (1 << 64) - 1
     if dtype == "i64" and dword >> 31:

@@ -43,7 +43,9 @@ def decode(code: bytes, offset: int, target: str | Target, address: int | None =
         inst = select(target, reader.form.mnemonic, dsts, srcs, mods, reader.form.encoding)
     except BuildError as error:
         shown = data.hex(" ", -4) or "no bytes"
-        raise GcnError(f"no {target.processor} compute instruction at {address:#x} ({shown}): {error}") from None
+        raise GcnError(
+            f"no {target.processor} compute instruction at {address:#x} ({shown}): {error}"
+        ) from None
     inst.address, inst.size = address, reader.size
     return inst
 
@@ -57,7 +59,9 @@ class _Reader:
         if format is None:
             raise BuildError("no format begins with these bits")
         layout = LAYOUTS[format]
-        encoding = "" if format[:3] != "VOP" else "e64" if layout.size == 8 else EXTENSIONS.get(word & 0x1FF, "e32")
+        encoding = (
+            "" if format[:3] != "VOP" else "e64" if layout.size == 8 else EXTENSIONS.get(word & 0x1FF, "e32")
+        )
         opcode = layout.fields["op"].read(word)
         form = table.by_opcode(target, format, encoding, opcode)
         if form is None and format == "VOP3P":
@@ -77,8 +81,12 @@ class _Reader:
     def parts(self) -> tuple[list[Any], list[Operand], dict[str, Any]]:
         form = self.form
         mods = self._modifiers()
-        dsts = [] if rules.returns_nothing(form, mods) else [self._operand(s, s.dtype, mods) for s in form.dsts]
-        srcs = [self._operand(s, constants.source_dtype(form, i, mods), mods) for i, s in enumerate(form.srcs)]
+        dsts = (
+            [] if rules.returns_nothing(form, mods) else [self._operand(s, s.dtype, mods) for s in form.dsts]
+        )
+        srcs = [
+            self._operand(s, constants.source_dtype(form, i, mods), mods) for i, s in enumerate(form.srcs)
+        ]
         return dsts, srcs, mods
 
     def _operand(self, slot: Slot, dtype: str, mods: dict[str, Any]) -> Operand:
@@ -201,6 +209,8 @@ class _Reader:
         mods: dict[str, Any] = {
             name: self[CACHE_BITS.get(name, name)] for name in modifiers.ORDER if name in form.modifiers
         }
+        if form.srcs:
+            self._refuse_stray_bits()
         if "offset" in mods:
             bits = self.fields["offset"].bits
             if form.format == "SMEM" and not self["imm"]:
@@ -208,6 +218,20 @@ class _Reader:
             elif modifiers.offset_range(form).start < 0:
                 mods["offset"] -= mods["offset"] >> bits - 1 << bits
         return mods
+
+    def _refuse_stray_bits(self) -> None:
+        """A spare field is ignored, but these bits would change what the instruction does."""
+        form = self.form
+        known = {CACHE_BITS.get(name, name) for name in form.modifiers}
+        if any("a" in slot.kinds for slot in form.dsts + form.srcs):
+            known.add("acc")
+        if form.format == "SCRATCH" and self.target.architected_scratch:
+            known.add("lds")  # here it says that there is a vaddr
+        if "offset0" in known:
+            known.add("offset")
+        for name in ("offset", "glc", "slc", "scc", "lds", "gds", "acc"):
+            if name in self.fields and name not in known and self[name]:
+                raise BuildError(f"{form.mnemonic} has no use for bit {self.fields[name].low}")
 
 
 def _flags(bits: int, count: int) -> tuple[int, ...]:

@@ -45,7 +45,7 @@ class Form:
     modifiers: frozenset[str]
     flags: frozenset[str]
     """One of load, store and atomic; branch, conditional, call, end; trans, dot, mix; accumulates (reads its
-    destination), partial (may keep part of it), early_clobber; needs_gds, needs_lds (the modifier is implied).
+    destination), partial (may keep part of it), early_clobber; needs_gds and needs_lds (implied modifiers).
     """
     target: Target
     """The processor, with its settings left open."""

@@ -66,7 +66,9 @@ class Instruction:
         if form.encoding == "sdwa":
             return "dst_sel" in mods and mods["dst_unused"] == "UNUSED_PRESERVE"
         if form.encoding == "dpp":
-            return "bound_ctrl" not in mods or "row_mask" in mods or "bank_mask" in mods or "row_bcast" in mods
+            return (
+                "bound_ctrl" not in mods or "row_mask" in mods or "bank_mask" in mods or "row_bcast" in mods
+            )
         return False
 
     def reads(self) -> tuple[Reg, ...]:

@@ -23,7 +23,9 @@ class Mnemonics(Generic[V]):
         if not mnemonic.startswith(_PREFIXES):
             raise AttributeError(f"{type(self).__name__!r} object has no attribute {mnemonic!r}")
 
-        def method(self: Mnemonics[V], *srcs: Any, out: Any = None, encoding: str | None = None, **mods: Any) -> Any:
+        def method(
+            self: Mnemonics[V], *srcs: Any, out: Any = None, encoding: str | None = None, **mods: Any
+        ) -> Any:
             return self._instruction(mnemonic, srcs, out, encoding, mods)
 
         method.__name__ = method.__qualname__ = mnemonic

@@ -25,6 +25,7 @@ _KINDS = {
     "label": "a label",
     "off": "None",
 }
+_SINGLE_INVERSE_TWO_PI = Imm(constants.encoding("f32").codes[constants.INVERSE_TWO_PI])
 _INLINE = "the inline constants are -16 to 64, ±0.5, ±1, ±2 and ±4"
 
 
@@ -60,18 +61,22 @@ def source(form: Form, index: int, given: object, mods: Mapping[str, Any]) -> Op
     if inline and not imm.literal:
         return imm
     shown = hex(imm.bits) if isinstance(given, Imm) else given
+    if constants.to_literal(imm.bits, dtype) is None:
+        raise BuildError(
+            f"no 32-bit literal gives {shown} as {dtype}; move it into a register a dword at a time"
+        )
     if "literal" not in slot.kinds:
         owner = form.encoding.upper() if form.encoding in ("sdwa", "dpp") else form.format
+        shorter = form.encoding == "e64" and form.spelling != form.mnemonic
+        advice = ", or fit e32, which takes a literal as src0 beside a VGPR" if shorter else ""
         raise BuildError(
-            f"{shown} needs a literal, and {owner} has no room for one; move it into a register first ({_INLINE})"
+            f"{shown} needs a literal, and {owner} has no room for one; "
+            f"move it into a register first{advice} ({_INLINE})"
         )
-    if constants.to_literal(imm.bits, dtype) is None:
-        raise BuildError(f"no 32-bit literal gives {shown} as {dtype}; move it into a register a dword at a time")
     return Imm(imm.bits, inline)
 
 
 def _field(form: Form, slot: Slot, given: Imm | numbers.Real) -> Imm:
-    # s_nop has only three bits that count, but the assembler takes all sixteen.
     bits = 4 if "gpr_idx" in form.mnemonic else 7 if form.format == "SMEM" else 16
     low = -(1 << 15) if slot.dtype == "i16" and not isinstance(given, Imm) else 0
     value = given.bits if isinstance(given, Imm) else given
@@ -94,7 +99,7 @@ def check_counts(form: Form, dsts: Sequence[object], srcs: Sequence[object], mod
 def check_operands(
     target: Target, form: Form, dsts: Sequence[Reg], srcs: Sequence[Operand], mods: Mapping[str, Any]
 ) -> None:
-    """The rules that need no more than each operand's kind, width and alignment, and which scalars are equal."""
+    """The rules on each operand's kind, width and alignment, and on which scalars are equal."""
     for slot, dst in zip(form.dsts, dsts, strict=False):
         if not isinstance(dst, Reg):
             raise BuildError(f"the result {slot.name} goes into a register, not {dst!r}")
@@ -104,11 +109,9 @@ def check_operands(
         if why and (src.width if isinstance(src, Reg) else 0) != width:
             raise BuildError(f"{why}, vaddr is {_count(width, 'VGPR') if width else 'None'}")
         _check_operand(target, slot, src, width)
-    _check_constant_bus(form, srcs, mods)
-    if form.format == "SCRATCH":
-        _check_scratch_address(target, form, srcs)
-    if form.format == "SMEM" and target.generation < 9 and "offset" in mods and srcs[-1] is not None:
-        raise BuildError(f"{target.processor} takes soffset or offset, not both; add them in an SGPR")
+    _check_constant_bus(form, srcs)
+    _check_special_cases(target, form, srcs, mods)
+    _check_assembler_faults(form, dsts, srcs, mods)
     if target.agprs:
         _check_one_file(form, dsts, srcs)
 
@@ -137,7 +140,9 @@ def _check_operand(target: Target, slot: Slot, operand: Operand, width: int) -> 
         raise BuildError(f"{slot.name} takes {_choices(slot)}, not {_KINDS[kind]}{advice}")
     if not isinstance(operand, Reg):
         return
-    if operand.width != width and not (kind == "state" and operand.first >= VCCZ.first and operand.width == 1):
+    if operand.width != width and not (
+        kind == "state" and operand.first >= VCCZ.first and operand.width == 1
+    ):
         raise BuildError(f"{slot.name} ({slot.dtype}) is {_count(width, 'dword')} wide, not {operand.width}")
     if kind != "state":
         _check_alignment(target, slot, operand)
@@ -165,12 +170,12 @@ def _check_alignment(target: Target, slot: Slot, reg: Reg) -> None:
         what = "this slice" if reg.virtual else register(reg, target.generation)
         start = "an even register" if needed == 2 else "a multiple of 4"
         raise BuildError(
-            f"{slot.name} is misaligned: on {target.processor} a tuple of {reg.width} {reg.file.upper()}GPRs starts "
-            f"at {start}, and {what} starts at {reg.first}; use an aligned tuple, or copy it into one"
+            f"{slot.name} is misaligned: on {target.processor} a tuple of {reg.width} {reg.file.upper()}GPRs "
+            f"starts at {start}, and {what} starts at {reg.first}; use an aligned tuple, or copy it into one"
         )
 
 
-def _check_constant_bus(form: Form, srcs: Sequence[Operand], mods: Mapping[str, Any]) -> None:
+def _check_constant_bus(form: Form, srcs: Sequence[Operand]) -> None:
     literals = {
         constants.to_literal(src.bits, slot.dtype)
         for slot, src in zip(form.srcs, srcs, strict=True)
@@ -187,17 +192,43 @@ def _check_constant_bus(form: Form, srcs: Sequence[Operand], mods: Mapping[str, 
     scalars = {src for src in counted if isinstance(src, Reg) and src.file == "s"}
     implicit = [reg for reg in form.implicit_reads if reg != EXEC and reg not in scalars]
     if len(literals) + len(scalars) + len(implicit) > 1:
-        named = [f"{slot.name}" for slot, src in zip(form.srcs, srcs, strict=True) if src in scalars]
+        named = [slot.name for slot, src in zip(form.srcs, srcs, strict=True) if src in scalars]
         named += ["a literal"] * len(literals) + [f"the implicit {register(reg)}" for reg in implicit]
         raise BuildError(
-            f"{' and '.join(named)} are scalar sources, but the constant bus carries only one SGPR or literal; "
-            "move the other into a VGPR first, with v_mov_b32"
+            f"{' and '.join(named)} are scalar sources, but the constant bus carries only one SGPR or "
+            "literal; move the other into a VGPR first, with v_mov_b32"
         )
 
 
-def _check_scratch_address(target: Target, form: Form, srcs: Sequence[Operand]) -> None:
-    if not target.architected_scratch and (srcs[0] is None) == (srcs[-1] is None):
+def _check_special_cases(
+    target: Target, form: Form, srcs: Sequence[Operand], mods: Mapping[str, Any]
+) -> None:
+    if (
+        form.format == "SCRATCH"
+        and not target.architected_scratch
+        and (srcs[0] is None) == (srcs[-1] is None)
+    ):
         raise BuildError(f"{target.processor} takes exactly one of vaddr and saddr; give None for the other")
+    if form.format == "SMEM" and target.generation < 9 and "offset" in mods and srcs[-1] is not None:
+        raise BuildError(f"{target.processor} takes soffset or offset, not both; add them in an SGPR")
+    paired = target.aligned_tuples and form.mnemonic.startswith("ds_gws")
+    if paired and any(isinstance(src, Reg) and src.first % 2 for src in srcs):
+        raise BuildError(f"on {target.processor} the operand must be an even register")
+
+
+def _check_assembler_faults(
+    form: Form, dsts: Sequence[Reg], srcs: Sequence[Operand], mods: Mapping[str, Any]
+) -> None:
+    """Rare cases that LLVM 22 refuses, or encodes wrongly without a word."""
+    loses_sc1 = form.format in ("FLAT", "GLOBAL") and form.mnemonic.endswith("_f64")
+    if loses_sc1 and "sc1" in mods and dsts and dsts[0].file == "a":
+        raise BuildError("LLVM drops sc1 when this atomic returns into AGPRs; use VGPRs")
+    if form.encoding == "sdwa":
+        for slot, src in zip(form.srcs, srcs, strict=True):
+            if slot.dtype in ("b16", "i16", "u16") and src == _SINGLE_INVERSE_TWO_PI:
+                raise BuildError("LLVM takes no 1/(2π) as a 16-bit integer in SDWA; move it into a register")
+    if form.mnemonic == "v_ldexp_f16" and "sext" in mods and isinstance(srcs[1], Imm):
+        raise BuildError("LLVM cannot sign-extend a constant exponent; give the extended number")
 
 
 def _check_one_file(form: Form, dsts: Sequence[Reg], srcs: Sequence[Operand]) -> None:

@@ -46,7 +46,7 @@ def select(
     inst = try_select(target, mnemonic, dsts, srcs, mods, encoding)
     if inst is not None:
         return inst
-    table.forms(target, mnemonic)
+    table.forms(target, mnemonic)  # its complaint names the mnemonic already
     try:
         return _instruction(_choose(target, mnemonic, dsts, srcs, mods, encoding), dsts, srcs)
     except BuildError as error:
@@ -62,7 +62,7 @@ def try_select(
     encoding: str | None = None,
 ) -> Instruction | None:
     """As `select`, but None where that raises."""
-    key: Hashable = (target, mnemonic, encoding, len(dsts), *_shapes(dsts, srcs), *mods.items())
+    key = (target.processor, target.xnack, mnemonic, encoding, len(dsts), *_shapes(dsts, srcs), *mods.items())
     try:
         choice = _choices[key]
     except KeyError:
@@ -77,27 +77,32 @@ def try_select(
         return None
 
 
-def results(target: Target, mnemonic: str, mods: Mapping[str, Any]) -> tuple[Slot, ...]:
+def results(
+    target: Target, mnemonic: str, mods: Mapping[str, Any], encoding: str | None = None
+) -> tuple[Slot, ...]:
     """The destinations that a call gets when it names none. A mask goes into any SGPR pair, if it can."""
     forms = table.forms(target, mnemonic)
     form = forms[0]
-    if len(forms) > 1 and "vcc" in (form.dsts[-1].kinds if form.dsts else ()):
-        form = next((each for each in forms[1:] if each.modifiers.issuperset(_asked(mods))), form)
-    return () if mods and rules.returns_nothing(form, mods) else form.dsts
+    if form.dsts and "vcc" in form.dsts[-1].kinds:
+        able = (each for each in forms[1:] if each.modifiers.issuperset(_asked(mods)))
+        form = next((each for each in able if encoding in (None, each.encoding)), form)
+    return () if form.unit != "valu" and rules.returns_nothing(form, mods) else form.dsts
 
 
 def _shapes(dsts: Sequence[Reg], srcs: Sequence[Given]) -> list[object]:
-    """All that the choice depends on: not which virtual register an operand is, but which scalars repeat."""
+    """All that the choice depends on: not which register an operand is, but which scalar ones repeat."""
     shapes: list[object] = []
+    scalars: list[Reg] = []
     for operand in (*dsts, *srcs):
         if type(operand) is Reg:
             file, first, width, virtual = operand
-            if virtual is None:
-                shapes.append(operand if file == "s" or first + width > 256 else (file, first & 1, width))
-            elif file == "s" and operand in srcs:
-                shapes.append((file, first & 3, width, srcs.index(operand)))
+            if file != "s" and 0 <= first <= 256 - width:
+                shapes.append((file, first & 1, width))
+            elif virtual is None:
+                shapes.append(operand)
             else:
-                shapes.append((file, first & 3, width))
+                scalars.append(operand)
+                shapes.append((file, first & 3, width, scalars.index(operand)))
         elif type(operand) is int or type(operand) is Imm or operand is None:
             shapes.append(operand)
         else:
@@ -142,7 +147,11 @@ def _choose(
     mods = _asked(mods)
     # A zero offset beside an SGPR offset has an encoding of its own. Any other asks for nothing.
     beside_sgpr = forms[0].format == "SMEM" and len(srcs) == len(forms[0].srcs) > 1 and srcs[-1] is not None
-    if isinstance(mods.get("offset"), Integral) and not mods["offset"] and not (beside_sgpr and target.generation >= 9):
+    if (
+        isinstance(mods.get("offset"), Integral)
+        and not mods["offset"]
+        and not (beside_sgpr and target.generation >= 9)
+    ):
         del mods["offset"]
     *shorter, last = _candidates(forms, mods, encoding)
     for form in shorter:
@@ -159,7 +168,10 @@ def _candidates(forms: Sequence[Form], mods: Mapping[str, Any], encoding: str | 
         named = [form for form in forms if form.encoding == encoding]
         if not named:
             valid = ", ".join(form.encoding for form in forms)
-            raise BuildError(f"there is no encoding {encoding!r}; " + (f"choose from {valid}" if valid else "it has only one"))
+            raise BuildError(
+                f"there is no encoding {encoding!r}; "
+                + (f"choose from {valid}" if valid else "it has only one")
+            )
         return named
     able = [form for form in forms if form.modifiers.issuperset(mods)]
     if able:
@@ -167,13 +179,19 @@ def _candidates(forms: Sequence[Form], mods: Mapping[str, Any], encoding: str | 
         return [form for form in able if form.encoding not in ("sdwa", "dpp")] or able[:1]
     known = frozenset[str]().union(*(form.modifiers for form in forms))
     if known.issuperset(mods):
-        homes = (f"{name} needs {' or '.join(f.encoding for f in forms if name in f.modifiers)}" for name in mods)
-        raise BuildError(f"no one encoding has all these modifiers ({', '.join(homes)}); use two instructions")
+        homes = (
+            f"{name} needs {' or '.join(f.encoding for f in forms if name in f.modifiers)}" for name in mods
+        )
+        raise BuildError(
+            f"no one encoding has all these modifiers ({', '.join(homes)}); use two instructions"
+        )
     # Let the complaint list the modifiers of every encoding.
     return [attrs.evolve(forms[0], modifiers=known, spelling=forms[0].mnemonic)]
 
 
-def _fit(target: Target, form: Form, dsts: Sequence[Reg], srcs: Sequence[Given], mods: Mapping[str, Any]) -> _Choice:
+def _fit(
+    target: Target, form: Form, dsts: Sequence[Reg], srcs: Sequence[Given], mods: Mapping[str, Any]
+) -> _Choice:
     mods = modifiers.normalized(form, mods)
     if len(srcs) == len(form.srcs) - 1 and "off" in form.srcs[-1].kinds:
         srcs = (*srcs, None)

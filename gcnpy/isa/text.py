@@ -14,6 +14,8 @@ _GFX8_PAIRS = _PAIRS | {108: "tba", 110: "tma"}
 _SINGLES = {124: "m0", 251: "src_vccz", 252: "src_execz", 253: "src_scc"}
 _GFX9_SINGLES = _SINGLES | {235: "src_shared_base", 236: "src_shared_limit", 237: "src_private_base"}
 _GFX9_SINGLES |= {238: "src_private_limit", 239: "src_pops_exiting_wave_id"}
+# Nearly every operand is one of these, and a look-up is the quickest way to its name.
+_NUMBERED = {Reg("v", n): f"v{n}" for n in range(256)} | {Reg("s", n): f"s{n}" for n in range(102)}
 _HARDWARE_REGISTERS = ("0", "HW_REG_MODE", "HW_REG_STATUS", "HW_REG_TRAPSTS", "HW_REG_HW_ID")
 
 
@@ -54,14 +56,16 @@ def instruction(form: Form, dsts: tuple[Reg, ...], srcs: tuple[Operand, ...], mo
     generation = form.target.generation
     # A returning buffer or scalar atomic names its data once.
     shown = () if "atomic" in form.flags and form.format in ("MUBUF", "SMEM") else dsts
-    operands = [register(dst, generation) for dst in shown]
-    for index, src in enumerate(srcs):
-        if type(src) is Reg:
-            operands.append(register(src, generation))
-        elif type(src) is Imm:
-            operands.append(_constant(src, form, form.srcs[index], constants.source_dtype(form, index, mods)))
+    operands: list[str] = []
+    for operand in (*shown, *srcs):
+        if type(operand) is Reg:
+            operands.append(_NUMBERED.get(operand) or register(operand, generation))
+        elif type(operand) is Imm:
+            index = len(operands) - len(shown)
+            dtype = constants.source_dtype(form, index, mods)
+            operands.append(_constant(operand, form, form.srcs[index], dtype))
         else:
-            operands.append(src.name if type(src) is Label else "off")
+            operands.append(operand.name if type(operand) is Label else "off")
     if form.format == "SMEM" and srcs and srcs[-1] is None:
         operands[-1] = hex(mods.get("offset", 0))
         mods = {name: value for name, value in mods.items() if name != "offset"}
@@ -96,7 +100,9 @@ def _field(bits: int, form: Form, slot: Slot) -> str:
     return hex(bits) if form.format == "SOPK" else str(bits)
 
 
-def _modify_sources(operands: list[str], first: int, srcs: tuple[Operand, ...], mods: Mapping[str, Any]) -> None:
+def _modify_sources(
+    operands: list[str], first: int, srcs: tuple[Operand, ...], mods: Mapping[str, Any]
+) -> None:
     for name in ("sext", "abs", "neg"):
         for index, flag in enumerate(mods.get(name, ())):
             if flag:
@@ -132,5 +138,5 @@ def _modifiers(form: Form, mods: Mapping[str, Any]) -> list[str]:
         else:
             words.append(f"{name}:{value:#x}" if name in DPP_MASKS else f"{name}:{value}")
     if form.mnemonic == LDS_FIRST:
-        words.sort(key=lambda word: word in ("glc", "slc"))
+        words.sort(key=lambda word: word in ("glc", "slc", "scc"))
     return words

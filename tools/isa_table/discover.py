@@ -50,7 +50,7 @@ class Found(NamedTuple):
         texts = filter(None, (changes.get(name, text) for name, text in self.operands))
         words = sorted([*self.tail, *modifiers], key=lambda word: ORDER.index(re.split("[:(]", word)[0]))
         if self.mnemonic == LDS_FIRST:
-            words.sort(key=lambda word: word in ("glc", "slc"))
+            words.sort(key=lambda word: word in ("glc", "slc", "scc"))
         return f"{self.spelling} {', '.join(texts)} {' '.join(words)}"
 
 
@@ -96,7 +96,9 @@ def _trials() -> Iterator[tuple[tuple[str, str, int], int]]:
             subsets = [sum(s) for n in range(len(parts) + 1) for s in itertools.combinations(parts, n)]
             for opcode in range(1 << fields["op"].bits):
                 word = base | _place(fields["op"], opcode)
-                if format == next(name for name, other in LAYOUTS.items() if word & other.mask == other.match):
+                if format == next(
+                    name for name, other in LAYOUTS.items() if word & other.mask == other.match
+                ):
                     yield from (((format, encoding, opcode), word | subset) for subset in subsets)
 
 

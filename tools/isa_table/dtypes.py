@@ -19,7 +19,9 @@ def documented_types(docs: Path) -> dict[str, list[str | None]]:
             plain = re.sub(r":ref:`(\w+)<\w+>`", r"\1", line)
             if match := re.match(r"    ([sv]_\w+?)(?:_e64|_sdwa|_dpp)? +(.*)", plain):
                 notes = [re.search(rf":({_TYPE})\b", operand) for operand in match[2].split(",")]
-                types[match[1]] = [note and note[1].replace("f8", "fp8").replace("bfp8", "bf8") for note in notes]
+                types[match[1]] = [
+                    note and note[1].replace("f8", "fp8").replace("bfp8", "bf8") for note in notes
+                ]
     return types
 
 
@@ -40,7 +42,11 @@ def _alu_type(found: Found, name: str, width: int, note: str | None) -> str:
     is_result = name == found.operands[0][0] and name in ("vdst", "sdst")
     if name == "simm16":
         return "u16" if named[-1] == "u32" else "i16" if re.search("k_|branch|call", mnemonic) else "b16"
-    if mnemonic[0] == "v" and width == 2 and (name == "sdst" or (name == "src2" and fixes.READS_MASK.match(mnemonic))):
+    if (
+        mnemonic[0] == "v"
+        and width == 2
+        and (name == "sdst" or (name == "src2" and fixes.READS_MASK.match(mnemonic)))
+    ):
         return "mask"
     if "_mix" in mnemonic and not is_result:
         return "f32"

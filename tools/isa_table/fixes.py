@@ -5,8 +5,9 @@ import re
 # Image, export and typed-buffer formats are never tried.
 OUT_OF_SCOPE = re.compile(r"^v_interp|_format_")
 
-# No guide has this encoding, nor has LLVM 18.
-SPURIOUS = ("v_pk_fmac_f16_e64",)
+# LLVM 22 offers these encodings and modifiers, and LLVM 18 refuses them.
+SPURIOUS = ("v_pk_fmac_f16_e64", "v_pk_fmac_f16_sdwa", "v_pk_fmac_f16_dpp")
+NO_MODIFIERS = re.compile(r"v_align(bit|byte)_")
 
 # The disassembler takes a VGPR pair for these lane masks without a remark.
 READS_MASK = re.compile(r"v_(cndmask|addc|subb)")
@@ -25,7 +26,9 @@ FLAGS = {
 }
 
 # These write part of their destination, or only sometimes. LLVM ties some, as it does accumulators.
-PARTIAL = re.compile(r".*_(load|read)_.*d16|.*_mix(lo|hi)|v_writelane|s_cmov|[sv]_movrel(d|sd)_|v_cvt_(pk|sr)_[bf][fp]8")
+PARTIAL = re.compile(
+    r".*_(load|read)_.*d16|.*_mix(lo|hi)|v_writelane|s_cmov|[sv]_movrel(d|sd)_|v_cvt_(pk|sr)_[bf][fp]8"
+)
 # From gfx9 these may keep the upper half too (Mesa's aco_ir.cpp), as does any 16-bit result with op_sel.
 PARTIAL_FROM_GFX9 = re.compile(r"v_(mac|madak|madmk)_f16")
 

@@ -1,10 +1,11 @@
 """The questions that the generator puts to LLVM."""
 
-import re
 import subprocess
 from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
+
+from tools.check_encodings import assemble_lines
 
 
 class Description(NamedTuple):
@@ -33,12 +34,14 @@ class Llvm:
         answers = _output(self._describer, processor, lines=(w.to_bytes(8, "little").hex() for w in words))
         return [_description(line) if line else None for line in answers.splitlines()]
 
-    def accepts(self, processor: str, lines: list[str]) -> set[str]:
-        """The lines that assemble, or that would but for the constant bus, which `select` rules on."""
-        command = [str(self._assembler), "-triple=amdgcn-amd-amdhsa", f"-mcpu={processor}", "-filetype=null"]
-        errors = subprocess.run(command, input="\n".join(lines), capture_output=True, text=True).stderr
-        found = re.findall(r"^<stdin>:(\d+):\d+: error: (.*)", errors, re.MULTILINE)
-        return set(lines) - {lines[int(number) - 1] for number, why in found if "constant bus" not in why}
+    def assemble(self, processor: str, lines: list[str]) -> dict[str, bytes]:
+        """The bytes of each line that assembles; empty if only the constant bus, `select`'s job, forbids."""
+        answers = zip(lines, assemble_lines(str(self._assembler), processor, lines), strict=True)
+        return {
+            line: answer if isinstance(answer, bytes) else b""
+            for line, answer in answers
+            if isinstance(answer, bytes) or "constant bus" in answer
+        }
 
 
 def _description(line: str) -> Description:

@@ -8,11 +8,11 @@ from tools.isa_table import fixes
 from tools.isa_table.discover import Found
 from tools.isa_table.dtypes import operand_types
 
-Accepts = Callable[[str], bool]
+Assemble = Callable[[str], bytes | None]
 
 _CACHE = "glc slc scc sc0 sc1 nt offset:4"
 MODIFIERS = {
-    "e64": "clamp mul:2 div:2 op_sel:[1] op_sel_hi:[0] neg_lo:[1] neg_hi:[1]",
+    "e64": "clamp mul:2 div:2 op_sel:[1] op_sel_hi:[0] op_sel_hi:[1] neg_lo:[1] neg_hi:[1]",
     "sdwa": "clamp mul:2 div:2 dst_sel:BYTE_0 dst_unused:UNUSED_PAD src0_sel:BYTE_0 src1_sel:BYTE_0",
     "MFMA": "cbsz:1 abid:1 blgp:1 neg:[1,0,0]",
     "SMEM": "glc",
@@ -22,16 +22,20 @@ MODIFIERS = {
 _IMPLICIT = {"EXEC": "exec", "VCC": "vcc", "SCC": "scc", "M0": "m0", "FLAT_SCR": "flat_scratch"}
 
 
-def row(found: Found, target: Target, documented: dict[str, list[str | None]], accepts: Accepts) -> str:
+def row(found: Found, target: Target, documented: dict[str, list[str | None]], assemble: Assemble) -> str:
     """The columns after the processors, in the notation that gcnpy/isa/table.py reads."""
-    widths = [2 if (found.format, name) == ("GLOBAL", "saddr") else _width(text) for name, text in found.operands]
+    widths = [
+        2 if (found.format, name) == ("GLOBAL", "saddr") else _width(text) for name, text in found.operands
+    ]
     dtypes = operand_types(found, widths, documented)
     slots = [
-        ":".join([name, dtype, str(width), _kinds(found, name, text, accepts)])
-        + _source_modifiers(found, name, text, accepts)
+        ":".join([name, dtype, str(width), _kinds(found, name, text, assemble)])
+        + _source_modifiers(found, name, text, assemble)
         for (name, text), width, dtype in zip(found.operands, widths, dtypes, strict=True)
     ]
-    modifiers = list(_modifiers(found, target, accepts))
+    modifiers = (
+        [] if fixes.NO_MODIFIERS.match(found.mnemonic) else list(dict.fromkeys(_modifiers(found, assemble)))
+    )
     flags = list(_flags(found, target, modifiers, dtypes))
     results = _results(found)
     dsts, srcs = slots[:results], slots[results:]
@@ -54,7 +58,7 @@ def _results(found: Found) -> int:
     return found.description.results or bool(fixes.UNDECLARED_RESULT.match(found.mnemonic))
 
 
-def _kinds(found: Found, name: str, text: str, accepts: Accepts) -> str:
+def _kinds(found: Found, name: str, text: str, assemble: Assemble) -> str:
     if name == "simm32":
         return "l"
     if name == "simm16":
@@ -71,7 +75,7 @@ def _kinds(found: Found, name: str, text: str, accepts: Accepts) -> str:
         changes: dict[str, str | None] = {name: operand}
         if operand[0] == "a" and name in together:
             changes |= {other: "a" + was[1:] for other, was in found.operands if other in together}
-        return accepts(found.line(changes))
+        return assemble(found.line(changes)) is not None
 
     if name == "saddr":
         return "smo" if found.format == "SCRATCH" else "so"
@@ -89,32 +93,43 @@ def _kinds(found: Found, name: str, text: str, accepts: Accepts) -> str:
     return kinds + "o" * (name == "vaddr" and found.format in ("MUBUF", "SCRATCH"))
 
 
-def _source_modifiers(found: Found, name: str, text: str, accepts: Accepts) -> str:
+def _has_effect(found: Found, line: str, assemble: Assemble) -> bool:
+    """The assembler takes some modifiers only to drop them."""
+    return assemble(line) not in (None, assemble(found.line({})))
+
+
+def _source_modifiers(found: Found, name: str, text: str, assemble: Assemble) -> str:
     if not name.startswith("src") or found.encoding in ("", "e32") or text == "vcc":
         return ""
     spellings = {"-": f"-{text}", "+": f"|{text}|", "x": f"sext({text})"}
     if _results(found) == 2 and found.encoding == "e64":
         del spellings["+"]  # the second result takes these bits, which the assembler overlooks for src1
-    marks = "".join([mark for mark, spelling in spellings.items() if accepts(found.line({name: spelling}))])
+    marks = "".join(
+        [
+            mark
+            for mark, spelling in spellings.items()
+            if _has_effect(found, found.line({name: spelling}), assemble)
+        ]
+    )
     return f":{marks}" if marks else ""
 
 
-def _modifiers(found: Found, target: Target, accepts: Accepts) -> Iterator[str]:
+def _modifiers(found: Found, assemble: Assemble) -> Iterator[str]:
     for sample in MODIFIERS.get(found.format, MODIFIERS.get(found.encoding, "")).split():
-        if sample in found.tail or accepts(found.line({}, sample)):
+        if sample in found.tail or _has_effect(found, found.line({}, sample), assemble):
             yield sample.partition(":")[0]
     if found.format == "SMEM" and "soffset" in dict(found.operands):
         yield "offset"
     if "offen" in found.tail:
         yield from ("idxen", "offen")
     if found.format in ("MUBUF", "GLOBAL", "SCRATCH") and "_load_" in found.mnemonic:
-        if "_lds_" not in found.mnemonic and accepts(found.line({"vdst": None, "vdata": None}, "lds")):
+        if "_lds_" not in found.mnemonic and assemble(found.line({"vdst": None, "vdata": None}, "lds")):
             yield "lds"
     elif "lds" in found.tail:
         yield "lds"
     if found.encoding == "dpp":
         controls = ("row_shl:1", "row_newbcast:1")
-        usable = [control for control in controls if accepts(found._replace(tail=[control]).line({}))]
+        usable = [control for control in controls if assemble(found._replace(tail=[control]).line({}))]
         yield from (control.partition(":")[0].replace("row_shl", "dpp") for control in usable)
 
 
@@ -128,7 +143,9 @@ def _flags(found: Found, target: Target, modifiers: list[str], dtypes: list[str]
         yield named[0] if named else "atomic" if len(access) == 2 else access[0]
     yield from (f"needs_{word}" for word in found.tail if word in ("gds", "lds"))
     half = bool(dtypes) and dtypes[0] in ("f16", "i16", "u16", "b16") and target.generation >= 9
-    if fixes.PARTIAL.match(mnemonic) or (half and ("op_sel" in modifiers or fixes.PARTIAL_FROM_GFX9.match(mnemonic))):
+    if fixes.PARTIAL.match(mnemonic) or (
+        half and ("op_sel" in modifiers or fixes.PARTIAL_FROM_GFX9.match(mnemonic))
+    ):
         yield "partial"
     if ("tied" in properties and not fixes.PARTIAL.match(mnemonic)) or fixes.ACCUMULATES.match(mnemonic):
         yield "accumulates"

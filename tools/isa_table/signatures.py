@@ -25,7 +25,8 @@ _Sel: TypeAlias = Literal[{", ".join(map(repr, modifiers.SELECTS))}]
 _Unused: TypeAlias = Literal[{", ".join(map(repr, modifiers.UNUSED))}]
 
 class Mnemonics(Generic[V]):
-    def _instruction(self, mnemonic: str, srcs: tuple[Any, ...], out: Any, encoding: str | None, mods: dict[str, Any]) -> Any: ...
+    def _instruction(self, mnemonic: str, srcs: tuple[Any, ...], out: Any, encoding: str | None, \
+mods: dict[str, Any]) -> Any: ...
 """
 
 
@@ -47,11 +48,17 @@ def _signatures(forms: list[Form]) -> list[str]:
     """Parameters and return type: two pairs if a modifier decides whether there is a result."""
     counts = {len(form.dsts) for form in forms}
     result = {0: "None", 1: "V", 2: "tuple[V, V]"}[max(counts)] if counts != {1, 2} else "Any"
-    sources = [_source(list(slots), last=index == len(forms[0].srcs) - 1) for index, slots in enumerate(zip(*(form.srcs for form in forms), strict=True))]
+    sources = [
+        _source(list(slots), last=index == len(forms[0].srcs) - 1)
+        for index, slots in enumerate(zip(*(form.srcs for form in forms), strict=True))
+    ]
     names = [name for name in modifiers.ORDER if any(name in form.modifiers for form in forms)]
     keywords = {name: f"{name}: {_modifier(name, forms)} = ..." for name in names}
     if encodings := sorted({form.encoding for form in forms} - {""}):
-        keywords = {"encoding": f"encoding: Literal[{', '.join(map(repr, encodings))}] | None = ...", **keywords}
+        keywords = {
+            "encoding": f"encoding: Literal[{', '.join(map(repr, encodings))}] | None = ...",
+            **keywords,
+        }
 
     def signature(returned: str, **changes: str) -> str:
         out = {"V": "V | None", "tuple[V, V]": "tuple[V | None, V | None] | None"}.get(returned, "Any")

@@ -1,0 +1,115 @@
+import gzip
+import random
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import given, settings, strategies as st
+
+from gcnpy.errors import GcnError
+from gcnpy.isa.decode import decode, disassemble
+from gcnpy.isa.layouts import LAYOUTS
+from gcnpy.isa.operands import SCC, Imm, Reg
+from gcnpy.isa.targets import TARGETS
+from tests.isa.samples import machine_code
+
+
+def attempt(code, target):
+    try:
+        return decode(code, 0, target)
+    except GcnError as error:
+        assert str(error).startswith(f"no {target} compute instruction at 0x0")
+        return None
+
+
+@settings(max_examples=200, derandomize=True, deadline=None)
+@given(st.binary(max_size=12), st.sampled_from(list(TARGETS)))
+def test_any_bytes_decode_or_end_in_a_gcn_error(code, target):
+    inst = attempt(code, target)
+    assert inst is None or inst.size <= len(code)
+
+
+@pytest.mark.parametrize("name", TARGETS)
+def test_whatever_decodes_prints_as_text_that_means_the_same(name):
+    rng = random.Random(name)
+    # Sparse bits in a real format get much further into the decoder than uniform ones.
+    words = [
+        rng.getrandbits(64) & rng.getrandbits(64) & ~layout.mask | layout.match
+        for layout in LAYOUTS.values()
+        for _ in range(100)
+    ]
+    decoded = [inst for word in words if (inst := attempt(word.to_bytes(8, "little"), name))]
+    assert 300 < len(decoded) < len(words)
+    lines = [str(inst) for inst in decoded if "lit(" not in str(inst)]
+    assert [str(inst) for inst in disassemble(machine_code(lines, name), name)] == lines
+
+
+def test_branches_know_where_they_go():
+    lines = [
+        "top: s_mov_b32 s0, 1000",
+        "s_cbranch_scc1 top",
+        "s_call_b64 s[0:1], out",
+        "s_nop 3",
+        "out: s_endpgm",
+    ]
+    code = machine_code(lines, "gfx906")
+    placed = [(inst.address, inst.size, inst.branch_target) for inst in disassemble(code, "gfx906")]
+    assert placed == [(0, 8, None), (8, 4, 0), (12, 4, 20), (16, 4, None), (20, 4, None)]
+    assert decode(code, 8, "gfx906", address=0x1008).branch_target == 0x1000
+
+
+def test_constants_are_the_bits_that_the_operand_sees():
+    sources = {
+        "v_ceil_f16 v0, -2.0": Imm(0xC000),
+        "v_ceil_f32 v0, -2.0": Imm(0xC0000000),
+        "v_ceil_f64 v[0:1], 0.15915494309189532": Imm(0x3FC45F306DC9C882),
+        "v_ceil_f64 v[0:1], 1.5": Imm(0x3FF8 << 48),
+        "v_add_u16 v0, -1, v0": Imm(0xFFFF),
+        "s_mov_b64 s[0:1], -1": Imm(2**64 - 1),
+        "s_mov_b64 s[0:1], 0x80000000": Imm(0x80000000),
+        "s_ashr_i64 s[0:1], 0x80000000, 1": Imm(0xFFFFFFFF80000000),
+        "s_mov_b64 s[0:1], src_scc": SCC,
+        "s_mov_b64 s[0:1], src_shared_base": Reg("s", 235, 2),
+    }
+    decoded = disassemble(machine_code(sources, "gfx906"), "gfx906")
+    assert [inst.srcs[0] for inst in decoded] == list(sources.values())
+
+
+def test_a_literal_stays_one_even_if_it_could_be_inline():
+    # What a linker leaves of `s_addc_u32 s5, s5, symbol@rel32@hi`.
+    inst = decode(bytes.fromhex("05ff058200000000"), 0, "gfx906")
+    assert (inst.size, str(inst)) == (8, "s_addc_u32 s5, s5, lit(0x0)")
+
+
+@pytest.mark.parametrize(
+    ("code", "target", "cause"),
+    [
+        ("0000", "gfx906", "the code ends here"),
+        ("ff02007e", "gfx906", "the code ends inside v_mov_b32"),
+        ("ffffffff", "gfx906", "no format"),
+        ("0040a3d301050e1c", "gfx900", "VOP3P has no opcode 35"),
+        ("000001d100020000", "gfx906", "constant bus"),
+        ("000080d201050200", "gfx90a", "even register"),
+        ("000050e000008080", "gfx906", "no use for bit 55"),
+    ],
+)
+def test_what_is_no_instruction_names_the_cause(code, target, cause):
+    with pytest.raises(GcnError, match=cause):
+        disassemble(bytes.fromhex(code), target)
+
+
+@pytest.mark.skipif(not shutil.which("llvm-mc-22"), reason="needs llvm-mc-22, from Debian's llvm-22")
+def test_the_encodings_script_tells_right_from_wrong(tmp_path):
+    # The second row has a spare bit set, which no text brings back.
+    rows = 'target,text,bytes\ngfx906,"v_mov_b32 v5, v1",01030a7e\ngfx906,s_barrier,01008abf\n'
+    path = tmp_path / "rows.csv.gz"
+    path.write_bytes(gzip.compress(rows.encode()))
+    command = [sys.executable, "-m", "tools.check_encodings", path]
+    done = subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True, text=True)
+    assert done.returncode == 1
+    assert done.stdout.splitlines() == [
+        "gfx906: s_barrier (01008abf): `s_barrier` gives 00008abf",
+        "gfx906: 1 of 2 rows round-trip",
+    ]
