@@ -44,11 +44,11 @@ def highest_change(x: Array) -> Array:
 
 
 def shift_left(x: Array, count: Array) -> Array:
-    return np.left_shift(x, count.astype(x.dtype, copy=False))
+    return x << count.astype(x.dtype, copy=False)
 
 
 def shift_right(x: Array, count: Array) -> Array:
-    return np.right_shift(x, count.astype(x.dtype, copy=False))
+    return x >> count.astype(x.dtype, copy=False)
 
 
 def extract(x: Array, first: Array, bits: Array) -> Array:
@@ -63,7 +63,7 @@ def ones(bits: Array, first: Array) -> Array:
 
 
 def multiply_high(a: Array, b: Array) -> Array:
-    return np.right_shift(a.astype(f"{a.dtype.kind}8") * b, 32)
+    return (a.astype(f"{a.dtype.kind}8") * b) >> 32
 
 
 def add_carry(a: Array, b: Array, carry: Array | None = None) -> tuple[Array, Array]:

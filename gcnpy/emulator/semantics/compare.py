@@ -20,7 +20,7 @@ def _never(a: Array, b: Array) -> Array:
 
 
 def _unordered(a: Array, b: Array) -> Array:
-    return np.logical_or(np.isnan(a), np.isnan(b))
+    return np.isnan(a) | np.isnan(b)
 
 
 def _in_class(x: Array, classes: Array) -> Array:
@@ -28,7 +28,7 @@ def _in_class(x: Array, classes: Array) -> Array:
     size = np.abs(x)
     rank = (size > 0).astype(np.int32) + (size >= np.finfo(x.dtype).tiny) + np.isinf(x)
     bit = np.where(np.isnan(x), ~is_signalling(x), np.where(np.signbit(x), 5 - rank, 6 + rank))
-    return np.not_equal(classes >> bit & 1, 0)
+    return (classes >> bit & 1) != 0
 
 
 _ORDER: dict[str, Relation] = {
@@ -38,9 +38,9 @@ _ORDER: dict[str, Relation] = {
     "gt": np.greater,
     "ge": np.greater_equal,
 }
-_INTEGER = _ORDER | {"ne": np.not_equal, "f": _never, "t": _negated(_never)}
-_ORDERED = _ORDER | {"lg": lambda a, b: (a < b) | (a > b)}
-_FLOAT = {
+_INTEGER: dict[str, Relation] = _ORDER | {"ne": np.not_equal, "f": _never, "t": _negated(_never)}
+_ORDERED: dict[str, Relation] = _ORDER | {"lg": lambda a, b: (a < b) | (a > b)}
+_FLOAT: dict[str, Relation] = {
     **_ORDERED,
     **{f"n{name}": _negated(relation) for name, relation in _ORDERED.items()},
     "u": _unordered,

@@ -13,6 +13,7 @@ from gcnpy.emulator.semantics.operation import TOWARD_ZERO, Array, Mode
 from gcnpy.emulator.semantics.rounding import narrow
 
 EIGHT_BIT: dict[str, Any] = {"fp8": ml_dtypes.float8_e4m3fnuz, "bf8": ml_dtypes.float8_e5m2fnuz}
+finfo: Callable[[Any], Any] = ml_dtypes.finfo
 
 _TO_WHOLE = (np.rint, np.ceil, np.floor, np.trunc)
 """By rounding direction."""
@@ -46,7 +47,7 @@ def _normalized(result: str, source: str) -> Meaning:
 
 def _insert_byte(mode: Mode, x: Array, index: Array, into: Array) -> Array:
     byte = _saturate(_TO_WHOLE[mode.round32](x), np.uint8).astype(np.uint32)
-    return np.bitwise_or(into & ~(255 << index * 8), byte << index * 8)
+    return into & ~(255 << index * 8) | byte << index * 8
 
 
 def _from_eight_bits(dtype: Any, x: Array) -> Array:
@@ -56,14 +57,14 @@ def _from_eight_bits(dtype: Any, x: Array) -> Array:
 def _to_eight_bits(dtype: Any, mode: Mode, x: Array) -> Array:
     """What overflows becomes NaN, since these types have no infinity, unless the mode saturates."""
     if mode.fp16_overflow:
-        top = float(ml_dtypes.finfo(dtype).max)
+        top = float(finfo(dtype).max)
         x = np.where(np.isfinite(x), np.clip(x, -top, top), x)
     return x.astype(dtype).view(np.uint8)
 
 
 def _to_eight_bits_at_random(dtype: Any, mode: Mode, x: Array, random: Array) -> Array:
     """The top bits of `random` are added to the bits that are dropped."""
-    info = ml_dtypes.finfo(dtype)
+    info = finfo(dtype)
     dropped = 23 - info.nmant
     step = np.ldexp(1.0, np.maximum(np.frexp(x)[1] - 1, info.minexp) - info.nmant)
     steps = np.floor(np.abs(x) / step + (random >> 32 - dropped) / 2**dropped)
@@ -117,8 +118,8 @@ CONVERT: Table = {
     "v_cvt_pkrtz_f16_f32": Meaning(
         "f16x2 <- mode f32+f32", lambda mode, x: narrow(mode, x, np.float16, TOWARD_ZERO)
     ),
-    "v_cvt_pk_u8_f32": Meaning("u32 <- mode f32 u2 u32", _insert_byte, Spread.BITS),
-    "v_cvt_pkaccum_u8_f32": Meaning("u32 <- mode f32 u2 u32@old", _insert_byte, Spread.BITS),
-    "v_pack_b32_f16": Meaning("f16x2 <- f16+f16", same, Spread.BITS),
+    "v_cvt_pk_u8_f32": Meaning("u32 <- mode f32 u2 u32", _insert_byte, Spread.BITS, steering=0),
+    "v_cvt_pkaccum_u8_f32": Meaning("u32 <- mode f32 u2 u32@old", _insert_byte, Spread.BITS, steering=0),
+    "v_pack_b32_f16": Meaning("f16x2 <- f16+f16", same),
     "v_sat_pk_u8_i16": Meaning("u8x2 <- i16x2", lambda x: np.clip(x, 0, 255)),
 }

@@ -17,7 +17,7 @@ _LIMITS = {4: (64, 96, 24), 8: (128, 768, 53)}
 
 
 def _exponent_field(x: Array) -> Array:
-    return np.right_shift(unsigned(np.abs(x)), np.finfo(x.dtype).nmant).astype(np.int32)
+    return (unsigned(np.abs(x)) >> np.finfo(x.dtype).nmant).astype(np.int32)
 
 
 def _prescale(mode: Mode, x: Array, denominator: Array, numerator: Array) -> tuple[Array, Array]:

@@ -59,4 +59,4 @@ class Shuffle:
         return self._reads_zero and bool(self._enabled.all())
 
     def _found(self, exec_mask: Array) -> Array:
-        return np.logical_and(lanes_of(exec_mask).take(self._sources, axis=2), self._exists)
+        return lanes_of(exec_mask).take(self._sources, axis=2) & self._exists

@@ -68,8 +68,8 @@ def mask_of(lanes: Array) -> Array:
 def field(x: Array, first: Any, bits: int, signed: bool = False) -> Array:
     """`bits` bits of each dword from bit `first`, extended to 32."""
     if signed:
-        return np.right_shift((x << (32 - bits - first)).view(np.int32), 32 - bits)
-    return np.bitwise_and(x >> first, (1 << bits) - 1)
+        return (x << (32 - bits - first)).view(np.int32) >> (32 - bits)
+    return (x >> first) & ((1 << bits) - 1)
 
 
 def stack(*parts: Array) -> Array:

@@ -76,7 +76,7 @@ def _exponent(x: Array) -> Array:
 
 def _turns(x: Array) -> Array:
     """The angle, in turns within ±½. Beyond 256 turns the hardware gives up, and takes zero."""
-    return np.where(np.abs(x) > 256, x - x, x - np.copysign(np.rint(x), x) * (np.abs(x) > 0.5))
+    return np.where(np.abs(x) > 256, x - x, np.where(x == 0, x, x - np.rint(x)))
 
 
 def _sine(x: Array) -> Array:
@@ -125,7 +125,7 @@ def _reduction_constant(x: Array, segment: Array) -> Array:
     return np.ldexp(digits, np.where(exponent >= 1968, 128, 0) - end)
 
 
-def _cube(faces: Callable[[Array, Array, Array], tuple[Array | float, ...]]) -> Meaning:
+def _cube(faces: Callable[[Array, Array, Array], tuple[Array, ...]]) -> Meaning:
     """Picks by the face of a cube that (x, y, z) points at: +x, −x, +y, −y, +z, −z."""
 
     def function(x: Array, y: Array, z: Array) -> Array:
@@ -139,7 +139,7 @@ def _cube(faces: Callable[[Array, Array, Array], tuple[Array | float, ...]]) -> 
 
 def _dot2(a: Array, b: Array, c: Array) -> Array:
     products = a.astype(np.float64) * b
-    return np.add(products[:1] + products[1:], c)
+    return products[:1] + products[1:] + c
 
 
 def _mix(name: str, multiply_add: Ternary) -> Table:

@@ -24,7 +24,7 @@ def _sum(signature: str, function: Callable[..., object], half: Literal["zero", 
 
 
 def _mad(a: Array, b: Array, c: Array) -> Array:
-    return np.add(a.astype(c.dtype, copy=False) * b, c)
+    return a.astype(c.dtype, copy=False) * b + c
 
 
 def _mad_u64(a: Array, b: Array, c: Array) -> Pair:
@@ -49,7 +49,7 @@ def _clamped_mad_i64(a: Array, b: Array, c: Array) -> Pair:
 
 
 def _dot(a: Array, b: Array, c: Array) -> Array:
-    return np.add((a.astype(c.dtype, copy=False) * b).sum(axis=0, keepdims=True, dtype=c.dtype), c)
+    return (a.astype(c.dtype, copy=False) * b).sum(axis=0, keepdims=True, dtype=c.dtype) + c
 
 
 def _median(a: Array, b: Array, c: Array) -> Array:
@@ -57,7 +57,7 @@ def _median(a: Array, b: Array, c: Array) -> Array:
 
 
 def _align(high: Array, low: Array, count: Array) -> Array:
-    return np.right_shift(high.astype(np.uint64) << 32 | low, count)
+    return (high.astype(np.uint64) << 32 | low) >> count
 
 
 def _permute(high: Array, low: Array, selectors: Array) -> Array:
@@ -70,21 +70,25 @@ def _permute(high: Array, low: Array, selectors: Array) -> Array:
 
 
 def _distance(a: Array, b: Array) -> Array:
-    return np.add.reduce(np.maximum(a, b) - np.minimum(a, b), axis=0, keepdims=True, dtype=np.int64)
+    return (np.maximum(a, b) - np.minimum(a, b)).sum(axis=0, keepdims=True, dtype=np.int64)
 
 
 def _masked_distance(a: Array, reference: Array) -> Array:
     return _distance(np.where(reference == 0, 0, a), reference)
 
 
+def _bytes(x: Array) -> Array:
+    return unpacker("u8x4")(x.astype(np.uint32))
+
+
 def _sliding(distance: Callable[[Array, Array], Array], sums: str) -> Meaning:
     """Four sums of differences, of a reference against the source at each of four byte offsets."""
 
     def function(source: Array, reference: Array, totals: Array) -> Array:
-        windows = (unpacker("u8x4")((source >> 8 * n).astype(np.uint32)) for n in range(4))
-        return np.add(stack(*(distance(window, reference) for window in windows)), totals)
+        windows = (_bytes(source >> 8 * n) for n in range(4))
+        return stack(*(distance(window, _bytes(reference)) for window in windows)) + totals
 
-    return Meaning(f"{sums} <- u64 u8x4 {sums}", function, saturates=True)
+    return Meaning(f"{sums} <- u64 u32 {sums}", function, saturates=True)
 
 
 def _read_lane(x: Array, lane: Array) -> Array:
@@ -150,7 +154,7 @@ def _shifts() -> Table:
         for size, count in ((16, "u4"), (32, "u5"), (64, "u6")):
             table[f"v_{name}{size}"] = Meaning(f"{s}{size} <- {count} {s}{size}", swapped(shift), BITS)
         table[f"v_pk_{name}16"] = Meaning(
-            f"{s}16x2 <- u16x2 {s}16x2", lambda count, x, shift=shift: shift(x, count & 15), BITS
+            f"{s}16x2 <- u16x2 {s}16x2", lambda count, x, shift=shift: shift(x, count & 15), BITS, steering=0
         )
     return table
 
@@ -202,7 +206,7 @@ INTEGER: Table = {
     "v_bfrev_b32": Meaning("u32 <- u32", bitwise.reverse, BITS),
     "v_alignbit_b32": Meaning("u32 <- u32 u32 u5", _align, BITS),
     "v_alignbyte_b32": Meaning("u32 <- u32 u32 u2", lambda a, b, count: _align(a, b, count * 8), BITS),
-    "v_perm_b32": Meaning("u8x4 <- u32 u32 u8x4", _permute, BITS),
+    "v_perm_b32": Meaning("u8x4 <- u32 u32 u8x4", _permute, BITS, steering=2),
     "v_ffbl_b32": Meaning("i32 <- u32", bitwise.lowest_one),
     "v_ffbh_u32": Meaning("i32 <- u32", bitwise.highest_one),
     "v_ffbh_i32": Meaning("i32 <- i32", bitwise.highest_change),

@@ -23,12 +23,14 @@ class Meaning(NamedTuple):
     signature: str
     """`results <- operands`, each a type of `elements.py`, standing for the next explicit operand.
 
-    `type@scc`, `@vcc`, `@exec` and `@old` (each destination in turn) name implicit operands instead. `type+type`
-    stacks two operands as the elements of one. A leading operand `mode` passes the Mode.
+    `type@scc`, `@vcc`, `@exec` and `@old` (each destination in turn) name implicit operands instead.
+    `type+type` stacks two operands as the elements of one. A leading operand `mode` passes the Mode.
     """
     function: Callable[..., Any]
     """Takes arrays shaped (elements, waves, lanes). Integer results are wrapped to their type."""
     spread: Spread = Spread.WHOLE
+    steering: int | None = None
+    """An operand, besides any count, that spreads WHOLE whatever `spread` says."""
     saturates: bool = False
     """Under `clamp` it is given int64 operands, and its first result is clipped to its type."""
     clamped: Callable[..., Any] | None = None

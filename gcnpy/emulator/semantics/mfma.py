@@ -11,9 +11,8 @@ from typing import Any, NamedTuple
 import ml_dtypes
 import numpy as np
 
-from gcnpy.emulator.semantics.convert import EIGHT_BIT
+from gcnpy.emulator.semantics.convert import EIGHT_BIT, finfo
 from gcnpy.emulator.semantics.meaning import unsupported
-from gcnpy.emulator.semantics.numerics import dots_flush
 from gcnpy.emulator.semantics.operation import Array, Mode, Operation
 from gcnpy.emulator.semantics.rounding import flush
 from gcnpy.emulator.semantics.sources import Reader, Sources, constant, flag
@@ -82,7 +81,7 @@ def _items(registers: Array, dtype: Any) -> Array:
     """An accumulator as (items, waves, lanes)."""
     if np.dtype(dtype).itemsize == 4:
         return registers.view(dtype)
-    return np.bitwise_or(registers[1::2].astype(np.uint64) << 32, registers[::2]).view(dtype)
+    return (registers[1::2].astype(np.uint64) << 32 | registers[::2]).view(dtype)
 
 
 def _registers(items: Array) -> Array:
@@ -102,7 +101,7 @@ class _Product:
             raise unsupported(inst, f"cbsz:{cbsz} abid:{abid}, which name a block outside its {mfma.blocks}")
         self.mfma, self.layout = mfma, _layout(mfma, cbsz, abid, blgp)
         self.signs = [-1 if flag(inst, "neg", index) else 1 for index in range(3)]
-        self.flushes_result = dots_flush(target) and mfma.a_type in ("f16", "bf16")
+        self.flushes_result = target.dots_flush and mfma.a_type in ("f16", "bf16")
         self.flushes_inputs = self.flushes_result or (mfma.a_type == "f32" and not mode.denorm32 & 1)
         self.sources = Sources(inst)
         kinds = (mfma.a_type, mfma.b_type, mfma.result_type)
@@ -121,7 +120,8 @@ class _Product:
     def compute(self, *inputs: Array) -> tuple[Array, ...]:
         a, b, c = (read(inputs) for read in self.readers)
         mfma, layout, dtype = self.mfma, self.layout, _DTYPES[self.mfma.result_type]
-        product = self._numbers(a, mfma.a_type)[:, layout.a] @ self._numbers(b, mfma.b_type)[:, layout.b]
+        a, b = self._numbers(a, mfma.a_type), self._numbers(b, mfma.b_type)
+        product = a.take(layout.a, axis=1) @ b.take(layout.b, axis=1)
         items, addend = self._deal(product), _items(c, dtype)
         if self.signs != [1, 1, 1]:
             items, addend = items * (self.signs[0] * self.signs[1]), addend * self.signs[2]
@@ -145,7 +145,7 @@ class _Product:
             registers = registers & 0xFFFFE000  # ten bits of fraction are left
         numbers = _elements(registers, _DTYPES[kind]).astype(np.float64)
         if self.flushes_inputs:
-            numbers[np.abs(numbers) < float(ml_dtypes.finfo(_DTYPES[kind]).tiny)] *= 0
+            numbers[np.abs(numbers) < float(finfo(_DTYPES[kind]).tiny)] *= 0
         return numbers
 
     def _deal(self, product: Array) -> Array:

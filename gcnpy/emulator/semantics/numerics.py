@@ -10,7 +10,6 @@ from gcnpy.emulator.semantics.elements import Step, dtype_of, shape_of
 from gcnpy.emulator.semantics.meaning import Meaning
 from gcnpy.emulator.semantics.operation import Array, Mode
 from gcnpy.emulator.semantics.rounding import flush, multiply
-from gcnpy.isa import table
 from gcnpy.isa.targets import Target
 
 Function = Callable[..., tuple[Array, ...]]
@@ -22,7 +21,7 @@ _FLOATS = frozenset(np.dtype(f"f{size}") for size in (2, 4, 8))
 @functools.lru_cache(maxsize=4096)
 def complete(meaning: Meaning, target: Target, mode: Mode, clamp: bool, factor: float) -> Function:
     """A function from typed operands to a tuple of results, each of its signature's type."""
-    function = clamp and meaning.clamped or meaning.function
+    function = meaning.clamped if clamp and meaning.clamped else meaning.function
     if meaning.takes_mode:
         function = functools.partial(function, mode)
     dtypes = [dtype_of(result.partition("@")[0]) for result in meaning.results]
@@ -43,15 +42,10 @@ def complete(meaning: Meaning, target: Target, mode: Mode, clamp: bool, factor: 
     return np.errstate(all="ignore")(typed) if has_floats else typed
 
 
-def dots_flush(target: Target) -> bool:
-    """CDNA2, which alone has this spelling, flushes in 16-bit dot and matrix products (its guide, 6.4, 7.1)."""
-    return table.has(target, "v_mfma_f32_4x4x4bf16_1k")
-
-
 def _flushed(meaning: Meaning, target: Target, mode: Mode, way: int) -> frozenset[np.dtype[Any]]:
     """The types whose denormals do not get in, or out."""
     rule = meaning.denormals
-    if rule == "flush" or (rule == "dot" and dots_flush(target)):
+    if rule == "flush" or (rule == "dot" and target.dots_flush):
         return _FLOATS
     kept = {"keep": True, "keep-inputs": way == _INPUTS, "min-max": target.generation < 9}
     if kept.get(rule):

@@ -1,14 +1,15 @@
 """What the engine gets for one computing instruction."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import attrs
 from numpy.typing import NDArray
 
 from gcnpy.isa.operands import Reg
 
-Array = NDArray[Any]
+Array: TypeAlias = NDArray[Any] | Any
+"""NumPy's stubs give Any for most arithmetic on arrays whose dtype is known only at run time."""
 
 NEAREST, UP, DOWN, TOWARD_ZERO = range(4)
 

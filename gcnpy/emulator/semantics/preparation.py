@@ -41,7 +41,11 @@ def prepare(inst: Instruction, target: Target, mode: Mode) -> Operation:
     writers = [destinations.take(result) for result in meaning.results]
     clamp = "clamp" in inst.mods
     function = complete(meaning, target, mode, clamp, inst.mods.get("mul", 1) / inst.mods.get("div", 1))
-    spread = Spread.WHOLE if clamp else meaning.spread
+    spread = meaning.spread
+    if clamp and spread is Spread.UPWARD:
+        if not (meaning.saturates or meaning.clamped):
+            raise unsupported(inst, "clamp")
+        spread = Spread.WHOLE
     return Operation(
         tuple(sources.inputs),
         tuple(destinations.outputs),

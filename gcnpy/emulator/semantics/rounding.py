@@ -29,17 +29,17 @@ def flush(x: Array) -> Array:
 
 def quiet(x: Array) -> Array:
     """For a NaN, its quiet form."""
-    return np.bitwise_or(unsigned(x), 1 << (np.finfo(x.dtype).nmant - 1)).view(x.dtype)
+    return (unsigned(x) | 1 << (np.finfo(x.dtype).nmant - 1)).view(x.dtype)
 
 
 def is_signalling(x: Array) -> Array:
-    return np.logical_and(np.isnan(x), unsigned(x) != unsigned(quiet(x)))
+    return np.isnan(x) & (unsigned(x) != unsigned(quiet(x)))
 
 
 def narrow(mode: Mode, x: Array, dtype: Any, way: int | None = None) -> Array:
     """Round a wider float to f32 or f16, in the mode's direction unless `way` gives one."""
     way = direction(mode, dtype) if way is None else way
-    result: Array = x.astype(dtype)
+    result = x.astype(dtype)
     if way != NEAREST:
         overshot = result < x if way == UP else result > x if way == DOWN else np.abs(result) > np.abs(x)
         result = np.where(overshot, np.nextafter(result, result.dtype.type(_TOWARD[way])), result)
@@ -49,15 +49,15 @@ def narrow(mode: Mode, x: Array, dtype: Any, way: int | None = None) -> Array:
 
 
 def add(mode: Mode, a: Array, b: Array) -> Array:
-    return np.add(a, b) if _is_default(mode) else fused(mode, a, np.ones_like(a), b)
+    return a + b if _is_default(mode) else fused(mode, a, np.ones_like(a), b)
 
 
 def subtract(mode: Mode, a: Array, b: Array) -> Array:
-    return np.subtract(a, b) if _is_default(mode) else add(mode, a, -b)
+    return a - b if _is_default(mode) else add(mode, a, -b)
 
 
 def multiply(mode: Mode, a: Array, b: Array) -> Array:
-    product: Array = a * b
+    product = a * b
     return product if _is_default(mode) else fused(mode, a, b, np.copysign(a.dtype.type(0), product))
 
 
@@ -95,7 +95,7 @@ def _odd_sum(a: Array, b: Array) -> Array:
     if not inexact.any():
         return total
     truncated = total.view(np.int64) - (inexact & (np.signbit(lost) != np.signbit(total)))
-    return np.bitwise_or(truncated, inexact).view(np.float64)
+    return (truncated | inexact).view(np.float64)
 
 
 def _halves(x: Array) -> tuple[Array, Array]:
@@ -115,7 +115,7 @@ def _fused64(way: int, a: Array, b: Array, c: Array, exponent: Array) -> Array:
     finite = finite_factors & np.isfinite(c)
     trivial = ~finite | (a == 0) | (b == 0)
     special = np.where(finite_factors & ~finite, c, total)
-    result: Array = np.where(trivial | (lost == 0), special, total + lost)
+    result = np.where(trivial | (lost == 0), special, total + lost)
     moderate = (
         (np.abs(product) > 1e-270) & np.isfinite(product_lost) & np.isfinite(lost) & np.isfinite(result)
     )

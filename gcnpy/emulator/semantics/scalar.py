@@ -69,12 +69,12 @@ def _lanes(x: Array) -> Array:
 
 def _quads(x: Array) -> Array:
     """Whether each four bits hold a one."""
-    return np.logical_or.reduce(_lanes(x).reshape(1, -1, 16, 4), axis=3)
+    return _lanes(x).reshape(1, -1, 16, 4).any(axis=3)
 
 
 def _whole_quads(x: Array) -> Array:
     spread = x | x >> 2
-    return np.multiply((spread | spread >> 1) & 0x11111111, 15)
+    return ((spread | spread >> 1) & 0x11111111) * 15
 
 
 def _quad_mask(x: Array) -> Array:
@@ -111,8 +111,8 @@ def _sized(size: int) -> Table:
         f"s_lshr_b{size}": _tested(f"{u} <- {u} {count}", bitwise.shift_right, BITS),
         f"s_ashr_i{size}": _tested(f"{i} <- {i} {count}", bitwise.shift_right, BITS),
         f"s_bfm_b{size}": Meaning(f"{u} <- {count} {count}", bitwise.ones),
-        f"s_bfe_u{size}": _tested(f"{u} <- {u} u32", extract, BITS),
-        f"s_bfe_i{size}": _tested(f"{i} <- {i} u32", extract, BITS),
+        f"s_bfe_u{size}": _tested(f"{u} <- {u} u32", extract, BITS)._replace(steering=1),
+        f"s_bfe_i{size}": _tested(f"{i} <- {i} u32", extract, BITS)._replace(steering=1),
         f"s_bcnt0_i32_b{size}": _tested(f"u32 <- {u}", lambda x: np.bitwise_count(~x)),
         f"s_bcnt1_i32_b{size}": _tested(f"u32 <- {u}", np.bitwise_count),
         f"s_ff0_i32_b{size}": Meaning(f"i32 <- {u}", lambda x: bitwise.lowest_one(~x)),

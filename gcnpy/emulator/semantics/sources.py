@@ -67,6 +67,8 @@ class Sources:
         if not isinstance(source, Reg):
             raise unsupported(inst)
         read = self.register(source)
+        if source.width < inst.form.srcs[index].width:  # SCC, VCCZ or EXECZ as a pair
+            steps.insert(0, lambda x: np.concatenate([x, np.zeros_like(x)]))
         if index == 0 and inst.form.encoding == "dpp":
             shuffle, own, on = dpp.Shuffle(inst), read, self.register(EXEC)
             return _then(lambda inputs: shuffle.gather(own(inputs), on(inputs)), *steps)

@@ -4,7 +4,6 @@ Readers and writers only move bits, so running them with the undefined bits clea
 those bits go. Only the meaning in between needs a rule, which is its `Spread`.
 """
 
-import functools
 import itertools
 from collections.abc import Sequence
 
@@ -42,22 +41,27 @@ class Taint:
                     bits | unsigned(result) ^ unsigned(other)
                     for bits, result, other in zip(undefined, results, others, strict=True)
                 ]
-        for operand, doubt in zip(self.meaning.operands, doubts, strict=True):
+        for index, (operand, doubt) in enumerate(zip(self.meaning.operands, doubts, strict=True)):
+            steers = operand in COUNTS or index == self.meaning.steering
             if doubt.any():
-                undefined = [self._spoil(bits, operand, doubt) for bits in undefined]
+                undefined = [
+                    _spoil(bits, doubt, Spread.WHOLE if steers else self.spread) for bits in undefined
+                ]
+        if results and results[0].dtype.kind == "f":
+            undefined[0] = _spoil(undefined[0], undefined[0], Spread.WHOLE)
         return tuple(
             write(result, low) ^ write((unsigned(result) ^ bits).view(result.dtype), high)
             for write, result, bits in zip(self.writers, results, undefined, strict=True)
         )
 
-    def _spoil(self, bits: Array, operand: str, doubt: Array) -> Array:
-        """`bits` of a result, and those that an operand's undefined bits add to them."""
-        spread = Spread.WHOLE if operand in COUNTS else self.spread
-        if spread is Spread.BITS:
-            return bits
-        if len(doubt) != len(bits):
-            doubt = functools.reduce(np.bitwise_or, doubt)[None]
-        if spread is Spread.UPWARD and bits.dtype != bool:
-            lowest = doubt.astype(bits.dtype)
-            return np.bitwise_or(bits, lowest | -lowest)
-        return np.where(doubt != 0, ~np.zeros((), bits.dtype), bits)
+
+def _spoil(bits: Array, doubt: Array, spread: Spread) -> Array:
+    """The undefined `bits` of a result, with those that an operand's undefined bits add."""
+    if spread is Spread.BITS:
+        return bits
+    if len(doubt) != len(bits):
+        doubt = np.bitwise_or.reduce(doubt, keepdims=True)
+    if spread is Spread.UPWARD and bits.dtype != bool:
+        lowest = doubt.astype(bits.dtype)
+        return bits | lowest | -lowest
+    return np.where(doubt != 0, ~np.zeros((), bits.dtype), bits)

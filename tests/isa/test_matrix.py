@@ -1,0 +1,88 @@
+"""The matrix instructions' facts, against AMD's published layouts, the table and LLVM's scheduler."""
+
+import shutil
+import subprocess
+
+import numpy as np
+import pytest
+
+from gcnpy.errors import BuildError
+from gcnpy.isa import select, table
+from gcnpy.isa.matrix import describe
+from gcnpy.isa.operands import Reg
+from gcnpy.isa.targets import as_target
+from tests.isa.published_layouts import input_element, result_element
+
+MATRIX_TARGETS = ["gfx908", "gfx90a", "gfx942"]
+MCA = shutil.which("llvm-mca-22")
+
+
+def matrix_forms(name):
+    target = as_target(name)
+    forms = [table.forms(target, mnemonic)[0] for mnemonic in table.mnemonics(target) if "mfma" in mnemonic]
+    assert len(forms) >= 20
+    return forms
+
+
+@pytest.mark.parametrize("name", MATRIX_TARGETS)
+def test_every_element_is_where_amd_publishes_it(name):
+    for form in matrix_forms(name):
+        mfma = describe(form.mnemonic)
+        if mfma.sparse:
+            continue
+        widths = [slot.width for slot in form.srcs]
+        assert widths == [mfma.input_width, mfma.input_width, mfma.result_width]
+        for lane, item in np.ndindex(64, mfma.input_items):
+            block, index, k = input_element(mfma, lane, item)
+            assert mfma.a_place(index, k, block)[:2] == mfma.b_place(k, index, block)[:2] == (lane, item)
+        for lane, item in np.ndindex(64, mfma.result_items):
+            block, row, column = result_element(mfma, lane, item)
+            assert mfma.result_place(row, column, block)[:2] == (lane, item)
+
+
+def test_registers_and_bits():
+    place = describe("v_mfma_f32_32x32x8f16").a_place(row=5, k=7)
+    assert (place.lane, place.register, place.shift) == (37, 1, 16)
+    place = describe("v_mfma_f64_16x16x4f64").result_place(row=9, column=2)
+    assert (place.lane, place.register, place.shift) == (18, 4, 0)
+
+
+@pytest.mark.parametrize(
+    ("older", "newer"),
+    [
+        ("v_mfma_f32_32x32x4bf16_1k", "v_mfma_f32_32x32x4_2b_bf16"),
+        ("v_mfma_i32_16x16x4i8", "v_mfma_i32_16x16x4_4b_i8"),
+        ("v_mfma_f32_4x4x1f32", "v_mfma_f32_4x4x1_16b_f32"),
+        ("v_mfma_f64_4x4x4f64", "v_mfma_f64_4x4x4_4b_f64"),
+    ],
+)
+def test_older_names_have_the_blocks_that_newer_ones_spell_out(older, newer):
+    assert f"_{describe(older).blocks}b_{describe(older).a_type}" in newer
+
+
+@pytest.mark.skipif(not MCA, reason="needs llvm-mca-22, from Debian's llvm-22")
+@pytest.mark.parametrize("name", MATRIX_TARGETS)
+def test_passes_are_llvms(name):
+    forms, lines = matrix_forms(name), []
+    for form in forms:
+        slots = enumerate(form.dsts + form.srcs)
+        result, *sources = (Reg("v" if "v" in slot.kinds else "a", 32 * n, slot.width) for n, slot in slots)
+        lines.append(str(select.select(as_target(name), form.mnemonic, [result], sources, {})))
+    command = [
+        MCA,
+        "-mtriple=amdgcn",
+        f"-mcpu={name}",
+        "-iterations=1",
+        "-all-views=false",
+        "-instruction-info",
+    ]
+    report = subprocess.run(
+        command, input="\n".join(lines), capture_output=True, text=True, check=True
+    ).stdout
+    throughputs = [float(line.split()[2]) for line in report.splitlines() if "mfma" in line]
+    assert throughputs == [describe(form.mnemonic).passes for form in forms]
+
+
+def test_another_mnemonic_is_refused():
+    with pytest.raises(BuildError, match="v_add_f32 is not a matrix instruction"):
+        describe("v_add_f32")
