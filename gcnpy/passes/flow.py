@@ -13,6 +13,9 @@ from gcnpy.isa.operands import Imm, Label, Reg
 ItemT = TypeVar("ItemT", bound=Item)
 
 _ENDS_BLOCK = frozenset({"branch", "call", "end"})
+_LEAVES_FUNCTION = ("s_endpgm", "s_setpc_b64")
+_LOOK_BACK = 256
+"""How many instructions before a call its address may be computed."""
 
 
 @attrs.define(eq=False)
@@ -67,7 +70,7 @@ def blocks(code: Sequence[ItemT]) -> list[Block[ItemT]]:
 
     destinations: dict[int, int] = {}
     for position, inst in transfers.items():
-        goal = _goal(inst, code[max(0, position - 8) : position])
+        goal = _goal(inst, (code[index] for index in range(position)[::-1][:_LOOK_BACK]))
         if goal is not None and goal in places:
             destinations[position] = places[goal]
         elif isinstance(goal, Label):
@@ -148,7 +151,7 @@ def _search(graph: Sequence[Block[ItemT]]) -> tuple[dict[int, list[int]], dict[i
     return latches, spans
 
 
-def _goal(inst: Instruction, before: Sequence[Item]) -> Label | int | None:
+def _goal(inst: Instruction, earlier: Iterable[Item]) -> Label | int | None:
     """Where a branch or call leads: a label, an address, or None if only a run can tell."""
     for operand in inst.srcs:
         if isinstance(operand, Label):
@@ -157,18 +160,21 @@ def _goal(inst: Instruction, before: Sequence[Item]) -> Label | int | None:
         return None
     pointer = inst.srcs[0]
     if inst.mnemonic in ("s_setpc_b64", "s_swappc_b64") and isinstance(pointer, Reg):
-        return _computed_address(pointer, before)
+        return _computed_address(pointer, earlier)
     return inst.branch_target
 
 
-def _computed_address(pointer: Reg, before: Sequence[Item]) -> int | None:
+def _computed_address(pointer: Reg, earlier: Iterable[Item]) -> int | None:
     """Follow s_getpc_b64, s_add_u32, s_addc_u32, which is how LLVM makes far branches and calls."""
-    writers = [
-        item for item in before if isinstance(item, Instruction) and any(map(pointer.overlaps, item.dsts))
-    ][-3:]
-    if [inst.mnemonic for inst in writers] != ["s_getpc_b64", "s_add_u32", "s_addc_u32"]:
+    writers: list[Instruction] = []
+    for inst in earlier:
+        if len(writers) == 3 or not isinstance(inst, Instruction) or inst.mnemonic in _LEAVES_FUNCTION:
+            break
+        if any(map(pointer.overlaps, inst.dsts)):
+            writers.append(inst)
+    if [inst.mnemonic for inst in writers] != ["s_addc_u32", "s_add_u32", "s_getpc_b64"]:
         return None
-    origin, low, high = writers
+    high, low, origin = writers
     if not (isinstance(low.srcs[1], Imm) and isinstance(high.srcs[1], Imm)):
         return None
     return (origin.address + origin.size + low.srcs[1].bits + (high.srcs[1].bits << 32)) % (1 << 64)

@@ -1,5 +1,7 @@
 import pytest
 
+from gcnpy.codeobject.llvm import compile_source
+from gcnpy.codeobject.loading import load
 from gcnpy.errors import BuildError
 from gcnpy.isa.decode import disassemble
 from gcnpy.isa.operands import Label
@@ -69,3 +71,19 @@ def test_calls_returns_and_far_branches_in_decoded_code():
         ([], None),
     ]
     assert flow.reachable(graph) == {0, 1}
+
+
+@pytest.mark.parametrize("level", ["-O0", "-O2"])
+def test_a_call_in_a_loop_of_clangs(level):
+    source = """
+        __attribute__((noinline)) static int step(int x) { return x * x + 1; }
+        kernel void iterate(global int *p, int n) { for (int i = 0; i < n; i++) *p = step(*p); }
+    """
+    program = load(compile_source(source, "gfx906", level))
+    graph = flow.blocks(program.all_instructions)
+    callers = {number for number, block in enumerate(graph) if block.items[-1].mnemonic == "s_swappc_b64"}
+    assert {len(callers & loop.body) for loop in flow.loops(graph)} == {1}
+    for number in callers:
+        callee = graph[number].callee
+        assert not graph[callee].predecessors
+        assert "s_setpc_b64" in {graph[block].items[-1].mnemonic for block in flow.reachable(graph, [callee])}
