@@ -18,6 +18,7 @@ MAX_LGKMCNT = 15
 # An access to LDS itself holds one of these, as a load holds its destination.
 LDS_READ, LDS_WRITE, LDS_TRANSFER = (1 << UNITS + bit for bit in range(3))
 _EVERYTHING = (1 << UNITS + 3) - 1
+_VCCZ = mask(VCCZ)
 _CROSS_LANE = ("ds_permute", "ds_bpermute", "ds_swizzle", "ds_nop")
 _INDEXED = ("s_movrel", "v_movrel", "s_set_gpr_idx")
 
@@ -50,14 +51,15 @@ class Effect(NamedTuple):
 def effect(inst: Instruction, strict: bool) -> Effect:
     """With `strict`, the effect that generated code allows for; without, the one that a check is sure of."""
     form = inst.form
-    needs = union(inst.srcs) | _implicit_needs(form, strict)
-    writes = union(inst.dsts)
+    computes = form.unit in ("valu", "salu", "mfma")
+    needs = union(inst.srcs + inst.dsts if computes else inst.srcs) | _implicit_needs(form, strict)
     if inst.probe:
         needs |= union(inst.probe.regs)
-    if needs & mask(VCCZ):
+    if needs & _VCCZ:
         needs |= mask(VCC)
-    if form.unit in ("valu", "salu", "mfma"):
-        return Effect(needs | writes)
+    if computes:
+        return Effect(needs)
+    writes = union(inst.dsts)
     if strict and writes and inst.keeps_destination:
         needs |= writes
     if form.unit == "smem":

@@ -28,19 +28,22 @@ def hazards(
     graph: Sequence[flow.Block[Instruction | Label]], target: Target, strict: bool
 ) -> list[tuple[int, Hazard]]:
     """Each hazard, once those before it are mended, with the position of the instruction that meets it."""
-    rules = pipeline(target, strict)
-    found: list[list[tuple[int, Hazard]]] = [[] for _ in graph]
+    rules = pipeline(target, strict, {inst.form for block in graph for inst in block.instructions})
+    found: dict[int, Hazard | None] = {}
+    before: dict[int, History] = {}
 
     def visit(index: int, history: History) -> Iterator[tuple[int, History]]:
         block = graph[index]
-        found[index] = []
         for position, item in enumerate(block.items, block.start):
             if isinstance(item, Instruction):
-                if hazard := rules.hazard(history, item):
-                    found[index].append((position, hazard))
+                if before.get(position) == history:
+                    return  # the rest goes as it did on the last visit
+                before[position] = history
+                found[position] = hazard = rules.hazard(history, item)
+                if hazard:
                     history = history.later(hazard.missing)
                 history = rules.after(history, item)
-        return ((successor, history) for successor in block.successors)
+        yield from ((successor, history) for successor in block.successors)
 
     settle(len(graph), History(), visit)
-    return [hazard for block in found for hazard in block]
+    return [(position, hazard) for position, hazard in sorted(found.items()) if hazard]

@@ -57,7 +57,8 @@ CASES = {
     "the path with fewer later loads decides": f"""
         {LOAD(0)}; {LOAD(1)}; s_cbranch_scc0 skip; {LOAD(2)}; skip:; +s_waitcnt vmcnt(1); {USE(0)}""",
     "a wait on one path is not enough": f"""
-        {LOAD(0)}; s_cbranch_scc0 skip; +s_waitcnt vmcnt(0); {USE(0)}; skip:; +s_waitcnt vmcnt(0); {USE(0)}""",
+        {LOAD(0)}; s_cbranch_scc0 skip; +s_waitcnt vmcnt(0); {USE(0)}
+        skip:; +s_waitcnt vmcnt(0); {USE(0)}""",
     "a load crosses the back edge": f"top:; +s_waitcnt vmcnt(0); {USE(0)}; {LOAD(0)}; s_cbranch_scc0 top",
     "double buffering keeps a load in flight": f"""
         {LOAD(0)}

@@ -29,6 +29,8 @@ class Role:
     text: str
     fits: Filter
     registers: Registers
+    among: int = EVERYTHING
+    """Only these of the registers count."""
 
 
 def named(*prefixes: str) -> Filter:
@@ -91,16 +93,12 @@ def _field(inst: Instruction, name: str) -> Operand:
     return next((src for slot, src in zip(inst.form.srcs, inst.srcs, strict=True) if slot.name == name), None)
 
 
-def _only(bits: int, registers: Registers) -> Registers:
-    return lambda inst: registers(inst) & bits
-
-
 def _always(bits: int) -> Registers:
     return lambda inst: bits
 
 
 def _writes(inst: Instruction) -> int:
-    return union(inst.writes())
+    return union(inst.dsts + inst.form.implicit_writes)
 
 
 def _sources(inst: Instruction) -> int:
@@ -177,22 +175,24 @@ def _factors(inst: Instruction) -> int:
     return union(inst.srcs if "accumulates" in inst.form.flags else inst.srcs[:2])
 
 
-VALU_SETS_SGPR = Role("a VALU write of an SGPR", _sets_sgpr, _only(SGPRS, _writes))
-VALU_SETS_VCC = Role("a VALU write of VCC", _sets_sgpr, _only(mask(VCC), _writes))
-VALU_SETS_EXEC = Role("a VALU write of EXEC", _sets_sgpr, _only(mask(EXEC), _writes))
-VALU_SETS_VGPR = Role("a VALU write of a VGPR", is_valu, _only(VGPRS, _writes))
+VALU_SETS_SGPR = Role("a VALU write of an SGPR", _sets_sgpr, _writes, SGPRS)
+VALU_SETS_VCC = Role("a VALU write of VCC", _sets_sgpr, _writes, mask(VCC))
+VALU_SETS_EXEC = Role("a VALU write of EXEC", _sets_sgpr, _writes, mask(EXEC))
+VALU_SETS_VGPR = Role("a VALU write of a VGPR", is_valu, _writes, VGPRS)
 PLAIN_VALU_RESULT = Role(
     "a VALU write of a register",
     lambda form: _is_plain_valu(form) and not _is_dot(form),
-    _only(VGPRS | AGPRS, _writes),
+    _writes,
+    VGPRS | AGPRS,
 )
-ANY_VALU_RESULT = Role("a VALU write of a register", is_valu, _only(VGPRS | AGPRS, _writes))
-LOAD = Role("a load", lambda form: is_memory(form) and bool(form.dsts), _only(VGPRS, _writes))
+ANY_VALU_RESULT = Role("a VALU write of a register", is_valu, _writes, VGPRS | AGPRS)
+LOAD = Role("a load", lambda form: is_memory(form) and bool(form.dsts), _writes, VGPRS)
 TRANSCENDENTAL = Role("a transcendental", lambda form: "trans" in form.flags, _writes)
 SHIFTED_RESULT = Role(
     "a result placed by SDWA or op_sel",
     lambda form: is_valu(form) and not form.modifiers.isdisjoint(("dst_sel", "op_sel")),
-    _only(VGPRS, _shifted_result),
+    _shifted_result,
+    VGPRS,
 )
 PACKED_RESULT = Role(
     "a packed result", lambda form: form.format == "VOP3P" and not is_accvgpr_move(form), _high_result
@@ -202,7 +202,8 @@ WIDE_STORE_BY_SGPR = Role("a store of over 64 bits at an SGPR offset", _has_wide
 SALU_SETS_M0 = Role(
     "an SALU write of M0",
     lambda form: form.unit == "salu" and bool(form.dsts or form.implicit_writes),
-    _only(mask(M0), _writes),
+    _writes,
+    mask(M0),
 )
 SETREG = Role("an s_setreg", named("s_setreg"), _hardware_register)
 SETREG_VSKIP = Role("an s_setreg of vskip", named("s_setreg"), _vskip)
