@@ -1,19 +1,14 @@
 """Conversions between number types."""
 
-import functools
 from collections.abc import Callable
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 from gcnpy.emulator.semantics.elements import dtype_of
 from gcnpy.emulator.semantics.meaning import Meaning, Spread, Table, same
 from gcnpy.emulator.semantics.operation import TOWARD_ZERO, Array, Mode
 from gcnpy.emulator.semantics.rounding import narrow
-
-EIGHT_BIT: dict[str, Any] = {"fp8": ml_dtypes.float8_e4m3fnuz, "bf8": ml_dtypes.float8_e5m2fnuz}
-finfo: Callable[[Any], Any] = ml_dtypes.finfo
 
 _TO_WHOLE = (np.rint, np.ceil, np.floor, np.trunc)
 """By rounding direction."""
@@ -50,40 +45,6 @@ def _insert_byte(mode: Mode, x: Array, index: Array, into: Array) -> Array:
     return into & ~(255 << index * 8) | byte << index * 8
 
 
-def _from_eight_bits(dtype: Any, x: Array) -> Array:
-    return x.astype(np.uint8).view(dtype).astype(np.float32)
-
-
-def _to_eight_bits(dtype: Any, mode: Mode, x: Array) -> Array:
-    """What overflows becomes NaN, since these types have no infinity, unless the mode saturates."""
-    if mode.fp16_overflow:
-        top = float(finfo(dtype).max)
-        x = np.where(np.isfinite(x), np.clip(x, -top, top), x)
-    return x.astype(dtype).view(np.uint8)
-
-
-def _to_eight_bits_at_random(dtype: Any, mode: Mode, x: Array, random: Array) -> Array:
-    """The top bits of `random` are added to the bits that are dropped."""
-    info = finfo(dtype)
-    dropped = 23 - info.nmant
-    step = np.ldexp(1.0, np.maximum(np.frexp(x)[1] - 1, info.minexp) - info.nmant)
-    steps = np.floor(np.abs(x) / step + (random >> 32 - dropped) / 2**dropped)
-    return _to_eight_bits(dtype, mode, np.copysign(steps * step, x).astype(np.float32))
-
-
-def _eight_bit(name: str) -> Table:
-    widen, to_nearest, at_random = (
-        functools.partial(function, EIGHT_BIT[name])
-        for function in (_from_eight_bits, _to_eight_bits, _to_eight_bits_at_random)
-    )
-    return {
-        f"v_cvt_f32_{name}": Meaning("f32 <- u8", widen),
-        f"v_cvt_pk_f32_{name}": Meaning("f32x2 <- u8x2", widen),
-        f"v_cvt_pk_{name}_f32": Meaning("u8x2 <- mode f32+f32", to_nearest, half="keep"),
-        f"v_cvt_sr_{name}_f32": Meaning("u8 <- mode f32 u32", at_random, half="keep"),
-    }
-
-
 def _by_signedness(s: str) -> Table:
     return {
         f"v_cvt_{s}32_f32": _to_integer(f"{s}32", "f32"),
@@ -102,8 +63,6 @@ def _by_signedness(s: str) -> Table:
 CONVERT: Table = {
     **_by_signedness("i"),
     **_by_signedness("u"),
-    **_eight_bit("fp8"),
-    **_eight_bit("bf8"),
     **{
         f"v_cvt_f32_ubyte{n}": Meaning("f32 <- u32", lambda x, n=n: x >> 8 * n & 255, Spread.BITS)
         for n in range(4)

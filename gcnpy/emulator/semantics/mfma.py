@@ -8,10 +8,9 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-import ml_dtypes
 import numpy as np
 
-from gcnpy.emulator.semantics.convert import EIGHT_BIT, finfo
+from gcnpy.emulator.semantics.eight_bit import FORMATS
 from gcnpy.emulator.semantics.meaning import unsupported
 from gcnpy.emulator.semantics.operation import Array, Mode, Operation
 from gcnpy.emulator.semantics.rounding import flush
@@ -22,8 +21,21 @@ from gcnpy.isa.matrix import BITS, Mfma, Place
 from gcnpy.isa.operands import Imm, Reg
 from gcnpy.isa.targets import LANES, Target
 
-_DTYPES: dict[str, Any] = {"f64": np.float64, "f32": np.float32, "xf32": np.float32, "f16": np.float16}
-_DTYPES |= {"bf16": ml_dtypes.bfloat16, "i32": np.int32, "i8": np.int8, **EIGHT_BIT}
+_RESULTS: dict[str, Any] = {"f64": np.float64, "f32": np.float32, "i32": np.int32}
+
+# From the unsigned bits of an input element to its value.
+_DECODERS: dict[str, Callable[[Array], Array]] = {
+    "f64": lambda bits: bits.view(np.float64),
+    "f32": lambda bits: bits.view(np.float32),
+    "xf32": lambda bits: (bits & 0xFFFFE000).view(np.float32),  # ten bits of fraction are left
+    "f16": lambda bits: bits.view(np.float16),
+    "bf16": lambda bits: (bits.astype(np.uint32) << 16).view(np.float32),
+    "i8": lambda bits: bits.view(np.int8),
+    **{name: eight_bits.decode for name, eight_bits in FORMATS.items()},
+}
+
+_WAVES_AT_ONCE = 8
+"""Few enough that the products stay in the processor's cache."""
 
 # The lane of B that each lane reads, by `blgp`.
 _B_LANES: tuple[Callable[[int], int], ...] = (
@@ -100,7 +112,7 @@ class _Product:
         if 1 << cbsz > mfma.blocks or abid >> cbsz:
             raise unsupported(inst, f"cbsz:{cbsz} abid:{abid}, which name a block outside its {mfma.blocks}")
         self.mfma, self.layout = mfma, _layout(mfma, cbsz, abid, blgp)
-        self.signs = [-1 if flag(inst, "neg", index) else 1 for index in range(3)]
+        self.negated = [flag(inst, "neg", index) for index in range(3)]
         self.flushes_result = target.dots_flush and mfma.a_type in ("f16", "bf16")
         self.flushes_inputs = self.flushes_result or (mfma.a_type == "f32" and not mode.denorm32 & 1)
         self.sources = Sources(inst)
@@ -118,16 +130,17 @@ class _Product:
 
     @np.errstate(all="ignore")
     def compute(self, *inputs: Array) -> tuple[Array, ...]:
+        mfma, dtype = self.mfma, _RESULTS[self.mfma.result_type]
         a, b, c = (read(inputs) for read in self.readers)
-        mfma, layout, dtype = self.mfma, self.layout, _DTYPES[self.mfma.result_type]
-        a, b = self._numbers(a, mfma.a_type), self._numbers(b, mfma.b_type)
-        product = a.take(layout.a, axis=1) @ b.take(layout.b, axis=1)
-        items, addend = self._deal(product), _items(c, dtype)
-        if self.signs != [1, 1, 1]:
-            items, addend = items * (self.signs[0] * self.signs[1]), addend * self.signs[2]
-        if dtype == np.int32:
-            return (_registers(items.astype(dtype) + addend),)
-        total = (items + addend).astype(dtype)
+        waves = max(x.shape[1] for x in (a, b, c))
+        a, b, c = (np.broadcast_to(x, (len(x), waves, LANES)) for x in (a, b, _items(c, dtype)))
+        total = np.empty((mfma.result_items, waves, LANES), dtype)
+        for first in range(0, waves, _WAVES_AT_ONCE):
+            some = np.s_[:, first : first + _WAVES_AT_ONCE]
+            product = self._factor(a[some], 0) @ self._factor(b[some], 1)
+            items = self._deal(product.astype(dtype) if dtype == np.int32 else product)
+            items += -c[some] if self.negated[2] else c[some]
+            total[some] = items
         return (_registers(flush(total) if self.flushes_result else total),)
 
     def taint(self, values: Sequence[Array], taints: Sequence[Array]) -> tuple[Array, ...]:
@@ -140,13 +153,15 @@ class _Product:
         spoiled = self._deal(rows | columns) | (_items(c, f"u{result_size}") != 0)
         return (_registers(-spoiled.astype(f"i{result_size}")),)
 
-    def _numbers(self, registers: Array, kind: str) -> Array:
-        if kind == "xf32":
-            registers = registers & 0xFFFFE000  # ten bits of fraction are left
-        numbers = _elements(registers, _DTYPES[kind]).astype(np.float64)
+    def _factor(self, registers: Array, index: int) -> Array:
+        """A or B, as doubles shaped (waves, blocks, rows, columns)."""
+        kind = (self.mfma.a_type, self.mfma.b_type)[index]
+        bits = _elements(registers, f"u{BITS[kind] // 8}").take(self.layout[index], axis=1)
+        given = _DECODERS[kind](bits)
+        numbers = given.astype(np.float64)
         if self.flushes_inputs:
-            numbers[np.abs(numbers) < float(finfo(_DTYPES[kind]).tiny)] *= 0
-        return numbers
+            numbers[np.abs(numbers) < np.finfo(given.dtype).tiny] *= 0
+        return -numbers if self.negated[index] else numbers
 
     def _deal(self, product: Array) -> Array:
         """From (waves, blocks, m, n) to (items, waves, lanes)."""

@@ -6,6 +6,7 @@ from gcnpy.emulator.semantics.compare import COMPARE
 from gcnpy.emulator.semantics.convert import CONVERT
 from gcnpy.emulator.semantics.destinations import Destinations, Writer
 from gcnpy.emulator.semantics.division import DIVISION
+from gcnpy.emulator.semantics.eight_bit import EIGHT_BIT
 from gcnpy.emulator.semantics.floating import FLOATING
 from gcnpy.emulator.semantics.integer import BEFORE_GFX9, INTEGER
 from gcnpy.emulator.semantics.meaning import Meaning, Spread, unsupported
@@ -18,7 +19,7 @@ from gcnpy.emulator.semantics.taint import Taint
 from gcnpy.isa.instruction import Instruction
 from gcnpy.isa.targets import Target
 
-_MEANINGS = SCALAR | INTEGER | FLOATING | DIVISION | CONVERT | COMPARE
+_MEANINGS = SCALAR | INTEGER | FLOATING | DIVISION | CONVERT | EIGHT_BIT | COMPARE
 
 
 def meaning_of(mnemonic: str, target: Target) -> Meaning | None:

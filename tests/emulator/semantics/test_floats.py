@@ -3,6 +3,7 @@
 import operator
 from fractions import Fraction
 
+import ml_dtypes
 import numpy as np
 import pytest
 
@@ -273,6 +274,13 @@ def test_eight_bit_floats(name, fraction_bits, bias):
     between = np.full(256, values[63] + (values[64] - values[63]) / 4)
     chosen = run(f"v_cvt_sr_{name}_f32", "u4", between, codes << 24, old=old, op_sel=(0, 0, 1, 0))
     assert_same(chosen, 0x11220044 | 63 + (codes >= 192) << 8)
+
+
+@pytest.mark.parametrize(("name", "dtype"), [("fp8", "float8_e4m3fnuz"), ("bf8", "float8_e5m2fnuz")])
+def test_eight_bit_floats_round_to_nearest_even(name, dtype):
+    x = (np.arange(2**14, dtype=np.uint32) << 18).view(np.float32)
+    expected = silently(x.astype)(getattr(ml_dtypes, dtype)).view(np.uint8)
+    assert_same(run(f"v_cvt_pk_{name}_f32", "u1", x, 0, old=np.uint32([0])), expected)
 
 
 def test_mixed_precision():
