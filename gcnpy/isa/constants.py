@@ -13,6 +13,7 @@ from gcnpy.isa.forms import Form
 # By operand code. The last is 1/(2π), with the digits that LLVM recognises at each width.
 FLOATS = {240: "0.5", 241: "-0.5", 242: "1.0", 243: "-1.0", 244: "2.0", 245: "-2.0", 246: "4.0", 247: "-4.0"}
 INVERSE_TWO_PI = 248
+SHORTS = ("b16", "i16", "u16")
 INTEGERS = {128 + n: n for n in range(65)} | {192 + n: -n for n in range(1, 17)}
 
 
@@ -82,11 +83,18 @@ def from_literal(dword: int, dtype: str) -> int:
         return dword << 32 & (1 << 64) - 1
     if dtype == "i64" and dword >> 31:
         return dword | 0xFFFFFFFF << 32
+    if is_extended_short(dword, dtype):
+        return dword
     return dword & (1 << encoding(dtype).bits) - 1
 
 
 def takes_floats(dtype: str) -> bool:
     return encoding(dtype).kind == "f" or dtype in ("b16", "b32", "b64", "b32x2")
+
+
+def is_extended_short(dword: int, dtype: str) -> bool:
+    """Compilers sign-extend a 16-bit literal. The upper half is never read, but lifted code keeps it."""
+    return dtype in SHORTS and 0xFFFF8000 <= dword < 0xFFFFFFF0
 
 
 def number_bits(value: numbers.Real, dtype: str) -> int:

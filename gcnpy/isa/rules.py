@@ -225,7 +225,7 @@ def _check_assembler_faults(
         raise BuildError("LLVM drops sc1 when this atomic returns into AGPRs; use VGPRs")
     if form.encoding == "sdwa":
         for slot, src in zip(form.srcs, srcs, strict=True):
-            if slot.dtype in ("b16", "i16", "u16") and src == _SINGLE_INVERSE_TWO_PI:
+            if slot.dtype in constants.SHORTS and src == _SINGLE_INVERSE_TWO_PI:
                 raise BuildError("LLVM takes no 1/(2π) as a 16-bit integer in SDWA; move it into a register")
     if form.mnemonic == "v_ldexp_f16" and "sext" in mods and isinstance(srcs[1], Imm):
         raise BuildError("LLVM cannot sign-extend a constant exponent; give the extended number")

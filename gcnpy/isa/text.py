@@ -85,6 +85,8 @@ def _constant(imm: Imm, form: Form, slot: Slot, dtype: str) -> str:
     dword = constants.to_literal(imm.bits, dtype)
     if dword is None:
         return hex(imm.bits)
+    if constants.is_extended_short(dword, dtype):
+        return str(dword - (1 << 32))
     # The assembler would make these digits an inline constant.
     ambiguous = "inline" in slot.kinds and (imm.bits in inline or dword in inline)
     return f"lit({dword:#x})" if ambiguous else hex(dword)

@@ -77,6 +77,12 @@ def test_constants_are_the_bits_that_the_operand_sees():
     assert [inst.srcs[0] for inst in decoded] == list(sources.values())
 
 
+def test_a_sign_extended_16_bit_literal_keeps_its_bytes():
+    code = machine_code(["v_add_u16 v2, -100, v0", "v_add_u16 v2, 0xff9c, v0"], "gfx906")
+    assert code[4:8] != code[12:]
+    assert machine_code(map(str, disassemble(code, "gfx906")), "gfx906") == code
+
+
 def test_a_literal_stays_one_even_if_it_could_be_inline():
     # What a linker leaves of `s_addc_u32 s5, s5, symbol@rel32@hi`.
     inst = decode(bytes.fromhex("05ff058200000000"), 0, "gfx906")
