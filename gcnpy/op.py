@@ -16,7 +16,7 @@ from gcnpy.isa.targets import Target
 class Op(abc.ABC):
     """All that the command line, the tuner and the test helpers know of a kernel.
 
-    A subclass is a frozen attrs class, whose fields are the problem and its tuning. One instance is one program.
+    A subclass is a frozen attrs class, whose fields are the problem and its tuning: one Op, one program.
     """
 
     def validate(self, target: str | Target) -> None:  # noqa: B027 (most problems suit every target)

@@ -1,4 +1,4 @@
-"""What a wave is given: its arguments and ids. Each is fetched at the top of the kernel, if it is used at all."""
+"""What a wave is given: its arguments and ids. Each is fetched at the top of the kernel, if used."""
 
 import functools
 from collections.abc import Callable, Sequence

@@ -50,7 +50,7 @@ class Buffer(Elements[T]):
 
     @property
     def offset(self) -> Value:
-        """This place in bytes, for `offen`: beyond any buffer in lanes that are invalid or out of range."""
+        """This place in bytes, for `offen`. It is beyond any buffer in lanes that are out of range."""
         if self._offset is not None:
             return self._offset
         position = self._position
@@ -69,7 +69,7 @@ class Buffer(Elements[T]):
         return types.u32._at(self._trace, reg)._freeze("a buffer's offset")
 
     def at(self, index: Value | int, valid: Mask | None = None) -> Self:
-        """A place in the buffer. Small constant indices from it are free, and an invalid lane stays invalid."""
+        """A place in the buffer. Small constant indices from it are free; invalid lanes stay invalid."""
         place, index = copy.copy(self), self._index(index)
         if (
             isinstance(index, Value)
@@ -90,7 +90,7 @@ class Buffer(Elements[T]):
         return place
 
     def advance(self, count: Value | int) -> None:
-        """Move the start on by a uniform number of elements, for every place in this buffer. The end stays."""
+        """Move the start on by a uniform number of elements, for every place in it. The end stays."""
         distance = self._bytes(count)
         base = self.descriptor[0:2].view(types.u64)
         base += distance.astype(types.u64) if isinstance(distance, Value) else distance
@@ -107,7 +107,7 @@ class Buffer(Elements[T]):
         fill: Value | float | None = None,
         out: Value | None = None,
     ) -> T:
-        """`count` consecutive elements. The range is checked for each dword, or for the whole if that is smaller."""
+        """`count` consecutive elements. The range is checked dword by dword."""
         in_place = fill is None and self._masking == "offset"
         result = (
             self._destination(count, out if in_place else None)

@@ -168,11 +168,11 @@ class Builder(Mnemonics[Value]):
         self._trace.emit("s_barrier")
 
     def buffer(self, pointer: Pointer[V], size: Value | int, *, masking: Masking = "offset") -> Buffer[V]:
-        """`size` elements at a uniform pointer. Invalid lanes are sent out of range, or masked through EXEC."""
+        """`size` elements at a uniform pointer. Invalid lanes are sent out of range, or masked."""
         return Buffer(pointer, size, masking)
 
     def grid_barrier(self, state: Ptr[Any], groups: Value | int | None = None) -> GridBarrier:
-        """Initialise a barrier for `groups` workgroups, by default the grid. The launch becomes cooperative."""
+        """Initialise a barrier for `groups` workgroups, by default all. The launch becomes cooperative."""
         if groups is None:
             groups = self.group_count.x * self.group_count.y * self.group_count.z
         return GridBarrier(state, groups, lambda: self._arrivals.flat_thread_id == 0)
@@ -204,7 +204,7 @@ class Builder(Mnemonics[Value]):
         return portable.fma(self._trace, (a, b, c), out)
 
     def mix(self, a: Number, b: Number, c: Number, out: Value | None = None) -> Value:
-        """a·b + c in f32, from and to f32 or f16, in the stepping's fastest way: fused from gfx906, not before."""
+        """a·b + c in f32, from and to f32 or f16, in the stepping's fastest way: fused from gfx906 on."""
         return portable.mix(self._trace, (a, b, c), out)
 
     def dot(self, a: Value, b: Value, acc: Number, out: Value | None = None) -> Value:

@@ -177,10 +177,10 @@ class Control:
             raise sources.point_at(BuildError("this does nothing by itself; put it after `with`"), source)
         placed = {item for item in self.trace.code if isinstance(item, Label)}
         for item in self.trace.code:
-            if isinstance(item, Instruction) and item.srcs and isinstance(label := item.srcs[-1], Label):
-                if label not in placed:
-                    error = BuildError(f"label {label.name!r} is never placed; call asm.place(label)")
-                    raise sources.point_at(error, item.source)
+            label = item.srcs[-1] if isinstance(item, Instruction) and item.srcs else None
+            if isinstance(label, Label) and label not in placed:
+                error = BuildError(f"label {label.name!r} is never placed; call asm.place(label)")
+                raise sources.point_at(error, label.source)
 
     @contextlib.contextmanager
     def _masked(self, kind: str, saved: Reg) -> Iterator[None]:

@@ -42,7 +42,7 @@ class Elements(Generic[T]):
         except TypeError:
             raise BuildError(f"an index must be an integer, not {index!r}") from None
 
-    def _split(self, index: object) -> tuple[Value | None, int]:
+    def _split(self, index: object) -> tuple[Value | int | None, int]:
         """An index as a value and a constant, which an instruction's offset field may take."""
         index = self._index(index)
         return integers.split_sum(index) if isinstance(index, Value) else (None, index)
@@ -117,8 +117,8 @@ class Atomics(Elements[T]):
         )
         if self._size < 4 or self.dtype._kind == "packed" or not allowed:
             raise BuildError(
-                f"there is no atomic_{operation} for {self.dtype.__name__}; atomics take 32- and 64-bit integers, "
-                "and floats have atomic_add (f32) and the exchanges"
+                f"there is no atomic_{operation} for {self.dtype.__name__}; atomics take 32- and 64-bit "
+                "integers, and floats have atomic_add (f32) and the exchanges"
             )
         data = [
             to_vector(self._trace, operand(self._trace, v, self.dtype), self.dtype._width()) for v in values

@@ -1,5 +1,6 @@
 """A barrier across workgroups."""
 
+import numbers
 from collections.abc import Callable
 
 from gcnpy.builder import operators, types
@@ -33,7 +34,7 @@ class GridBarrier:
             )
         trace.cooperative = True
         self._state = state.view(types.u32)
-        self._last = groups - 1
+        self._last = _checked_count(groups) - 1
         self._is_leader = is_leader
 
     def arrive(self) -> None:
@@ -72,3 +73,11 @@ class GridBarrier:
 
     def _uniform(self, value: Value) -> Value:
         return types.u32._at(self._trace, move(self._trace, self._trace.fresh("s"), value._reg))
+
+
+def _checked_count(groups: Value | int) -> Value | int:
+    if isinstance(groups, types.u32 | types.i32) and groups.is_uniform and len(groups) == 1:
+        return groups.view(types.u32)
+    if isinstance(groups, numbers.Integral) and 1 <= int(groups) < 2**32:
+        return int(groups)
+    raise BuildError(f"groups is a positive number of workgroups, or a uniform u32 or i32, not {groups!r}")

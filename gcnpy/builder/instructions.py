@@ -96,7 +96,7 @@ def _destination(trace: Trace, value: object) -> Value:
 def _whole(value: Value, reg: Reg) -> Reg:
     if value._shift:
         raise BuildError(
-            "an instruction names whole registers; give the packed value, and pick its part with op_sel or SDWA"
+            "an instruction names whole registers; give the packed value, with op_sel or SDWA for its part"
         )
     return reg
 

@@ -1,8 +1,8 @@
-"""32- and 64-bit integer arithmetic, in the scalar unit where the operands allow, with bounds carried along."""
+"""32- and 64-bit integer arithmetic, in the scalar unit where it can be, with bounds carried along."""
 
 import itertools
 import operator
-from typing import cast
+from collections.abc import Callable
 
 from gcnpy.builder import masks, operators, types
 from gcnpy.builder.trace import Trace
@@ -190,11 +190,11 @@ def _result_bounds(symbol: str, a: Bounds, b: Bounds) -> Bounds | None:
             return 0, min(tops)
         return (0, (1 << max(tops).bit_length()) - 1) if len(tops) == 2 else None
     function = _MONOTONIC[symbol]
-    corners = [cast(int, function(x, y)) for x, y in itertools.product(a, b)]
+    corners = [function(x, y) for x, y in itertools.product(a, b)]
     return min(corners), max(corners)
 
 
-_MONOTONIC = {
+_MONOTONIC: dict[str, Callable[[int, int], int]] = {
     "+": operator.add,
     "-": operator.sub,
     "*": operator.mul,

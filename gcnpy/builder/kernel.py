@@ -111,8 +111,8 @@ class Kernel:
         except BuildError as error:
             raise sources.point_at(error)  # noqa: B904 (the same error)
         if returned is not None:
-            error = BuildError("a kernel returns nothing; store its result through a Ptr")
-            raise sources.point_at(error, self._source)
+            message = "a kernel returns nothing; store its result through a Ptr"
+            raise sources.point_at(BuildError(message), self._source)
         asm._control.check_complete()
         last = trace.code[-1] if trace.code else None
         if not (isinstance(last, Instruction) and "end" in last.form.flags):
@@ -164,7 +164,7 @@ def kernel(
     """Make a kernel of a function `(asm, arguments..., *, constants...)`.
 
     `block` is the workgroup's size. `waves_per_simd` is an occupancy that the registers must allow.
-    `waits=False` and `nops=False` leave those to the author; the result is then checked, unless `check=False`.
+    `waits=False` and `nops=False` leave those to the author, and the result is checked unless `check=False`.
     """
 
     def decorate(function: Function) -> Kernel:

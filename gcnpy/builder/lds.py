@@ -1,7 +1,7 @@
 """Arrays in the local data share, which the threads of a workgroup have in common."""
 
 from collections.abc import Iterator
-from typing import Self, TypeVar
+from typing import Any, Self, TypeVar
 
 from gcnpy.builder import integers, types
 from gcnpy.builder.elements import Atomics, T
@@ -70,7 +70,7 @@ class Lds(Atomics[T]):
         out: Value | None = None,
         aligned: bool = False,
     ) -> T:
-        """`count` consecutive elements. `aligned` promises an address that is a multiple of their size, up to 16."""
+        """`count` consecutive elements. `aligned` promises that they are aligned to their size, up to 16."""
         result = self._destination(count, out)
         size = len(result) * self._size
         address, offset, unit = self._locate(index, size, aligned)
@@ -129,14 +129,14 @@ class Lds(Atomics[T]):
                 )
             unit = min(16, offset & -offset or 16, size & -size)
         elif offset not in _OFFSETS or offset + size - 1 not in _OFFSETS:
-            variable, offset = self._index(index), self._start  # type: ignore[assignment]
+            variable, offset = self._index(index), self._start
 
         def address() -> Reg:
             moved = self._moved if variable is None else self._plus(variable)
             return to_vector(trace, Imm(0) if moved is None else moved._readable(trace))
 
         inputs = [part._reg for part in (self._moved, variable) if isinstance(part, Value)]
-        key = ("lds", self._size, self._moved is None, variable if isinstance(variable, int) else None)
+        key = ("lds", self._size, self._moved is None, repr(variable))
         return trace.remember(key, inputs, address), offset, unit
 
     def _atomic(self, operation: str, index: Value | int, *data: Reg) -> Reg:
@@ -192,7 +192,7 @@ def unbound_m0(code: list[Item], target: Target) -> list[Item]:
     ]
 
 
-def _dword_pieces(data: Reg, offset: int, unit: int) -> Iterator[tuple[str, Reg, dict[str, int]]]:
+def _dword_pieces(data: Reg, offset: int, unit: int) -> Iterator[tuple[str, Reg, dict[str, Any]]]:
     """The mnemonic's ending, the registers and the offsets of each instruction of an access."""
     first = 0
     while first < data.width:

@@ -33,7 +33,7 @@ def binary(symbol: str, value: V, other: Value | float, *, reflected: bool = Fal
     a, b = (wide_other, wide) if reflected else (wide, wide_other)
     if value._kind == "f":
         result = floats.binary(symbol, wide, a, b)
-        return result.astype(type(value)) if type(result) is not type(value) else cast(V, result)
+        return result.astype(type(value)) if type(result) is not type(value) else result
     if symbol == "/":
         raise BuildError("/ is for floats; use // for integers, or convert with .astype(f32)")
     if symbol in ("//", "%"):

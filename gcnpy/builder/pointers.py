@@ -94,10 +94,10 @@ class Pointer(Elements[T]):
         variable, constant = self._split(index)
         offset = constant * self._size
         if offset not in offsets or (len(offsets) > 1 and offset + size not in offsets):
-            variable, offset = self._index(index), 0  # type: ignore[assignment]
+            variable, offset = self._index(index), 0
         self._base._readable(trace)
         values = [part for part in (self._base, self._offset, variable) if isinstance(part, Value)]
-        key = ("address", self._size, type(variable), variable if isinstance(variable, int) else None)
+        key = ("address", self._size, repr(variable))  # a constant's value, or a value's type
         address = trace.remember(key, [value._reg for value in values], lambda: self._address(variable))
         if avoid and size > 16 and address.vector.overlaps(avoid):
             address = address._replace(
@@ -130,7 +130,7 @@ class ConstPtr(Pointer[T]):
         return ConstPtr(dtype, self._base, self._offset)
 
     def scalar_load(self, index: Value | int = 0, count: int | None = None, *, out: Value | None = None) -> T:
-        """`count` elements into SGPRs. They must be whole dwords, at an address that is a multiple of four."""
+        """`count` elements into SGPRs. They must be whole, aligned dwords."""
         trace, index = self._trace, self._index(index)
         if (
             not self._base.is_uniform
@@ -145,7 +145,7 @@ class ConstPtr(Pointer[T]):
         variable, constant = self._split(index)
         offset = constant * self._size
         if offset not in _SCALAR_OFFSETS or offset + size not in _SCALAR_OFFSETS or offset % 4:
-            variable, offset = index, 0  # type: ignore[assignment]
+            variable, offset = index, 0
         base = self._base if variable is None else self._advanced(variable)
         for mnemonic, first, width in scalar_pieces(size // 4):
             trace.emit(

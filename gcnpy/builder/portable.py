@@ -52,12 +52,13 @@ def fma(trace: Trace, sources: Sequence[Value | float], out: Value | None) -> Va
 
 def mix(trace: Trace, sources: Sequence[Value | float], out: Value | None) -> Value:
     a, b, c = (_mix_source(trace, source) for source in sources)
-    if isinstance(out, types.f16) and out._reg.file == "v" and len(out) == 1:
-        out._readable(trace)
-        trace.stepping.mixed.mix(a, b, c, Half(out._writable(), bool(out._shift), out._shift is not None))
-        return out
-    regs = [src.reg if isinstance(src, Half) else src for src in (a, b, c)]
-    return _into(trace, types.f32, out, regs, lambda reg: trace.stepping.mixed.mix(a, b, c, reg))
+    mixed, regs = trace.stepping.mixed, [src.reg if isinstance(src, Half) else src for src in (a, b, c)]
+    if not isinstance(out, types.f16):
+        return _into(trace, types.f32, out, regs, lambda reg: mixed.mix(a, b, c, reg))
+    if out._shift is None or out._readable(trace).file != "v":
+        return _into(trace, types.f16, out, regs, lambda reg: mixed.mix(a, b, c, Half(reg)))
+    mixed.mix(a, b, c, Half(out._writable(), high=out._shift > 0, shared=True))
+    return out
 
 
 def dot(trace: Trace, a: Value, b: Value, acc: Value | float, out: Value | None) -> Value:

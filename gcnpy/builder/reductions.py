@@ -62,7 +62,7 @@ def over_group(symbol: str, value: V, wave_id: Value) -> V:
     parts = (
         list(partials.load(0, waves)) if value._bits >= 32 else [partials.load(wave) for wave in range(waves)]
     )
-    total = functools.reduce(functools.partial(operators.binary, symbol), parts)
+    total = functools.reduce(lambda a, b: operators.binary(symbol, a, b), parts)
     return type(value)._at(trace, move(trace, trace.fresh("s", total._reg.width), total._reg))
 
 

@@ -248,7 +248,7 @@ class Trace:
         dwords = (1 << reg.width) - 1 << reg.first
         if storage.written & dwords != dwords:
             raise BuildError(
-                f"the register declared at {storage.source} is read before any write; give it init= or assign to it"
+                f"the register declared at {storage.source} is read before any write; give it an init="
             )
         storage.is_read = True
 

@@ -20,8 +20,8 @@ Bounds = tuple[int, int]
 class Value:
     """One element or a tuple of them, in scalar registers (uniform) or vector registers (one for each lane).
 
-    Elements narrower than a dword are packed within a tuple, the first lowest. A lone one has the low bits of its
-    register; the rest hold its sign or zero extension if its bounds are known, and anything otherwise.
+    Elements narrower than a dword are packed within a tuple, the first lowest. A lone one has the low bits
+    of its register; the rest hold its sign or zero extension if its bounds are known, else anything.
     """
 
     __slots__ = ("_count", "_known", "_reg", "_shift", "_sum", "_trace")
@@ -86,17 +86,14 @@ class Value:
         return conversions.convert(self, dtype)
 
     def within(self, start: int, stop: int) -> Self:
-        """A read-only copy, with the promise that `start <= value < stop`; addresses and products get cheaper."""
+        """A read-only copy, with the promise that `start <= value < stop`, which shortens arithmetic."""
         least, greatest = self._limits()
         if self._kind not in "iu" or not least <= start < stop <= greatest + 1:
             raise BuildError(
                 f"within needs an integer value and a range that its type holds, not {start}, {stop}"
             )
-        copy = self.astype(type(self))._freeze("a value from within()")
-        copy._known = (start, stop - 1)
-        if self._bits < 32:
-            copy._reg = extract(self._trace, copy._reg, 0, self._bits, self._kind == "i")
-        return copy._freeze("a value from within()")
+        copy = self.astype(types.integer(self._kind, max(32, self._bits)))
+        return self._at(self._trace, copy._reg, known=(start, stop - 1))._freeze("a value from within()")
 
     def assign(self, value: "Value | float") -> None:
         """Overwrite this value's registers, in the lanes that are on. A lone element fills a whole tuple."""

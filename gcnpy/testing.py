@@ -1,0 +1,184 @@
+"""Help for property tests of kernels. It needs the `testing` extra: Hypothesis and pytest.
+
+Put `pytest_plugins = ["gcnpy.testing"]` in a conftest.py for the `target` and `device` fixtures.
+"""
+
+import math
+from collections.abc import Iterable
+from typing import Any
+
+import hypothesis
+import ml_dtypes
+import numpy as np
+import pytest
+from hypothesis import strategies as st
+from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+from gcnpy.analysis.verify import verify
+from gcnpy.devices.device import Device
+from gcnpy.devices.emulator import Emulator
+from gcnpy.devices.hip import HipDevice
+from gcnpy.errors import BuildError
+from gcnpy.isa import table
+from gcnpy.isa.targets import TARGETS, as_target
+from gcnpy.op import Op
+
+__all__ = ["arrays", "assert_close", "check_op", "targets", "ulps_between"]
+
+Shape = int | tuple[int, ...]
+_SEEDS = st.integers(0, 2**32 - 1)
+_SHOWN = 5
+
+
+def targets(*, having: str | None = None) -> st.SearchStrategy[str]:
+    """Target names: all of them, or those that have an instruction."""
+    names = [name for name, each in TARGETS.items() if having is None or table.has(each, having)]
+    if not names:
+        raise BuildError(f"no target has the instruction {having!r}")
+    return st.sampled_from(names)
+
+
+@st.composite
+def arrays(
+    draw: st.DrawFn, dtype: DTypeLike, shape: Shape | st.SearchStrategy[Shape], *, finite: bool = False
+) -> NDArray[Any]:
+    """Arrays of ordinary numbers, strewn with awkward ones: extremes, zeros, denormals, infinities and NaN.
+
+    The bulk comes from a seed, so a large array is as cheap to draw as a small one. `finite` leaves out the
+    last two.
+    """
+    dtype = np.dtype(dtype)
+    shape = draw(shape) if isinstance(shape, st.SearchStrategy) else shape
+    rng = np.random.default_rng(draw(_SEEDS))
+    size = math.prod(np.atleast_1d(shape))
+    any_bits = rng.integers(0, 256, size * dtype.itemsize, np.uint8).view(dtype)
+    if dtype.kind in "iu":
+        ordinary = any_bits >> rng.integers(0, 8 * dtype.itemsize, size).astype(dtype)
+    else:
+        ordinary = (rng.standard_normal(size) * 4.0 ** rng.integers(-3, 4, size)).astype(dtype)
+        with np.errstate(invalid="ignore"):
+            any_bits = np.where(np.isfinite(any_bits), any_bits, ordinary)
+    awkward = rng.choice(_awkward(dtype, finite), size)
+    share = draw(st.sampled_from([0.25, 0.02, 0.45]))
+    kind = rng.choice(3, size, p=[1 - 2 * share, share, share])
+    return np.stack([ordinary, any_bits, awkward])[kind, np.arange(size)].reshape(shape)
+
+
+def _awkward(dtype: np.dtype[Any], finite: bool) -> NDArray[Any]:
+    if dtype.kind in "iu":
+        whole = np.iinfo(dtype)
+        edges = [0, 1, 2, whole.bits - 1, whole.bits, whole.max - 1, whole.max, whole.min, whole.min + 1]
+        return np.array([*edges, -1 if whole.min else whole.max // 2 + 1], dtype)
+    info = ml_dtypes.finfo(dtype)
+    largest_denormal = info.tiny - info.smallest_subnormal
+    sizes = [0, 1, info.smallest_subnormal, largest_denormal, info.tiny, info.max]
+    positive = np.array(sizes if finite else [*sizes, np.inf, np.nan], dtype)
+    return np.concatenate([positive, -positive])
+
+
+def ulps_between(a: ArrayLike, b: ArrayLike) -> NDArray[np.float64]:
+    """How many steps of `a`'s type lie between the elements. Two NaNs are 0 apart; one is infinitely far."""
+    a = np.asarray(a)
+    with np.errstate(over="ignore"):
+        a, b = np.broadcast_arrays(a, np.asarray(b).astype(a.dtype))
+    low, high = (pick(_rank(a), _rank(b)) for pick in (np.minimum, np.maximum))
+    steps = np.asarray(np.subtract(high, low, dtype=np.uint64, casting="unsafe"), np.float64)
+    return np.where(a != a, np.where(b != b, 0, np.inf), np.where(b != b, np.inf, steps))
+
+
+def _rank(values: NDArray[Any]) -> NDArray[Any]:
+    """Integers that are consecutive where the values are."""
+    if values.dtype.kind in "iub":
+        return values
+    bits = values.view(f"i{values.itemsize}")
+    return np.where(bits < 0, -(bits & np.iinfo(bits.dtype).max), bits)
+
+
+def assert_close(actual: ArrayLike, expected: ArrayLike, *, ulps: float = 0, atol: ArrayLike = 0) -> None:
+    """Fail, saying where and by how much, unless each element is within `ulps` or within `atol`."""
+    __tracebackhide__ = True
+    got, want = np.asarray(actual), np.asarray(expected)
+    if want.ndim and got.shape != want.shape:
+        raise AssertionError(f"the shape is {got.shape}, not {want.shape}")
+    want = np.broadcast_to(want, got.shape)
+    steps = ulps_between(got, want)
+    with np.errstate(invalid="ignore", over="ignore"):
+        error = abs(got.astype(np.float64) - want.astype(np.float64))
+    # An integer result has no rounding to forgive, so the expected value must survive its conversion.
+    if got.dtype.kind in "iub":
+        steps = np.where(got == want, 0, np.maximum(steps, error))
+        error = steps
+    wrong = (steps > ulps) & ~(error <= np.asarray(atol))
+    if not wrong.any():
+        return
+    places = np.argwhere(wrong)[np.argsort(-steps[wrong], kind="stable")[:_SHOWN]]
+    lines = [f"{wrong.sum()} of {got.size} elements differ by more than {ulps:g} ULPs; the worst:"]
+    for place in map(tuple, places.tolist()):
+        lines.append(f"  at {list(place)}: {got[place]}, expected {want[place]} ({steps[place]:.0f} ULPs)")
+    raise AssertionError("\n".join(lines))
+
+
+def check_op(
+    ops: Op | st.SearchStrategy[Op], on: Device | str | Iterable[str] = TARGETS, *, examples: int = 20
+) -> None:
+    """Property-test an `Op`, or a strategy of them, against its reference.
+
+    Each example has a problem, its own tuning or one of its candidates, sample inputs, and a device: the one
+    given, or an emulator of a target with its wave order shuffled. A problem that `validate` refuses for the
+    target is passed over. The examples are the same on every run.
+    """
+    __tracebackhide__ = True
+    places = [on] if isinstance(on, Device | str) else list(on)
+
+    @hypothesis.settings(
+        max_examples=examples,
+        derandomize=True,
+        deadline=None,
+        database=None,
+        suppress_health_check=list(hypothesis.HealthCheck),
+    )
+    @hypothesis.given(
+        st.just(ops) if isinstance(ops, Op) else ops, st.sampled_from(places), _SEEDS, st.data()
+    )
+    def matches_its_reference(op: Op, place: Device | str, seed: int, data: st.DataObject) -> None:
+        chosen = place if isinstance(place, Device) else Emulator(place, seed=seed)
+        try:
+            op.validate(chosen.target)
+        except BuildError as refusal:
+            refusals.append(refusal)
+            hypothesis.reject()
+        if data.draw(st.booleans(), label="retune"):
+            op = data.draw(st.sampled_from([op, *op.candidates(chosen.target)]), label="tuned")
+        mismatches = [found.mismatch for found in verify(op, chosen, seed) if found.mismatch]
+        assert not mismatches, f"{op} on {chosen.name}: {'; '.join(mismatches)}"
+
+    refusals: list[BuildError] = []
+    try:
+        matches_its_reference()
+    except hypothesis.errors.Unsatisfiable:
+        if refusals:
+            raise refusals[-1] from None
+        raise
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    parser.addoption(
+        "--device", choices=["emulator", "hip"], default="emulator", help="where the `device` fixture runs"
+    )
+
+
+@pytest.fixture(params=list(TARGETS))
+def target(request: pytest.FixtureRequest) -> str:
+    """Each target's name in turn."""
+    return str(request.param)
+
+
+@pytest.fixture
+def device(request: pytest.FixtureRequest, target: str) -> Device:
+    """An emulator of `target`; or with `--device hip` the first GPU, skipping the targets that it is not."""
+    if request.config.getoption("--device") == "emulator":
+        return Emulator(target)
+    gpu = HipDevice(0)
+    if not gpu.runs(as_target(target)):
+        pytest.skip(f"{gpu.name} does not run {target}")
+    return gpu
