@@ -3,7 +3,8 @@
 from typing import TypeVar, cast
 
 from gcnpy.builder import floats, integers, masks, operators, types
-from gcnpy.builder.values import Mask, Value, check_same_type, constant, operand
+from gcnpy.builder.constants import constant
+from gcnpy.builder.values import Mask, Value, check_same_type, operand
 from gcnpy.errors import BuildError
 from gcnpy.isa.operands import Imm, Reg
 from gcnpy.isa.steppings.emitter import Half, move, to_register

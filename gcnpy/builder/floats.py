@@ -3,8 +3,9 @@
 from typing import TypeVar
 
 from gcnpy.builder import masks, types
+from gcnpy.builder.constants import constant
 from gcnpy.builder.trace import Trace
-from gcnpy.builder.values import Mask, Value, constant, operand
+from gcnpy.builder.values import Mask, Value, operand
 from gcnpy.errors import BuildError
 from gcnpy.isa import table
 from gcnpy.isa.operands import VCC, Reg

@@ -11,7 +11,7 @@ from gcnpy.builder.trace import Trace, slot_file
 from gcnpy.builder.values import Mask, Value
 from gcnpy.errors import BuildError
 from gcnpy.isa.forms import Slot
-from gcnpy.isa.operands import File, Imm, Label, Operand, Reg
+from gcnpy.isa.operands import VCC, File, Imm, Label, Operand, Reg
 from gcnpy.isa.select import results, select
 
 _BY_NAME: dict[str, type[Value]] = {
@@ -49,7 +49,7 @@ def emit(
     mods: Mapping[str, Any],
 ) -> Value | tuple[Value, ...] | None:
     operands = tuple(_source(trace, src) for src in srcs)
-    slots = results(trace.target, mnemonic, mods)
+    slots = results(trace.target, mnemonic, mods, encoding)
     given = (None,) * len(slots) if out is None else tuple(out) if isinstance(out, tuple | list) else (out,)
     if len(given) != len(slots):
         wanted = ("no out=", "one value for out=", "a pair for out=, with None for a fresh register")[
@@ -102,7 +102,7 @@ def _whole(value: Value, reg: Reg) -> Reg:
 
 
 def _fresh(trace: Trace, slot: Slot, srcs: Sequence[object]) -> Value:
-    reg = trace.fresh(slot_file(slot.kinds), slot.width)
+    reg = VCC if slot.kinds == {"vcc"} else trace.fresh(slot_file(slot.kinds), slot.width)
     if slot.dtype == "mask":
         return Mask._at(trace, reg)
     name, _, repeats = slot.dtype.partition("x")

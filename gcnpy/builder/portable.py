@@ -4,8 +4,9 @@ from collections.abc import Callable, Sequence
 from typing import cast
 
 from gcnpy.builder import conversions, floats, masks, types
+from gcnpy.builder.constants import constant
 from gcnpy.builder.trace import Trace
-from gcnpy.builder.values import Mask, V, Value, check_same_type, constant, operand
+from gcnpy.builder.values import Mask, V, Value, check_same_type, operand
 from gcnpy.errors import BuildError
 from gcnpy.isa.operands import Reg
 from gcnpy.isa.steppings.dots import DOTS

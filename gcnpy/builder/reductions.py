@@ -5,8 +5,9 @@ import math
 from typing import Any
 
 from gcnpy.builder import integers, lds, operators, types
+from gcnpy.builder.constants import constant
 from gcnpy.builder.control import Control
-from gcnpy.builder.values import Mask, V, Value, constant
+from gcnpy.builder.values import Mask, V, Value
 from gcnpy.errors import BuildError
 from gcnpy.isa.operands import EXEC, Reg
 from gcnpy.isa.steppings.emitter import move, to_vector

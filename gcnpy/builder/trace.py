@@ -183,6 +183,15 @@ class Trace:
         is_local = storage.born >= max(self.scope.loop_start, self._last_label)
         return storage.read_only is not None or (is_local and not storage.is_variable)
 
+    def is_blank(self, reg: Reg) -> bool:
+        """Whether a dword was declared in this very scope, and not written since."""
+        storage = reg.virtual
+        return (
+            isinstance(storage, Storage)
+            and storage.scope is self.scope
+            and not storage.written >> reg.first & 1
+        )
+
     def remember(self, key: Hashable, inputs: list[Reg], compute: Callable[[], T]) -> T:
         """Reuse what was computed from the same steady inputs in a scope that is still open."""
         if not all(map(self.is_steady, inputs)):

@@ -1,14 +1,14 @@
 """Typed values: registers as the kernel author sees them."""
 
-import operator
 from collections.abc import Iterator
 from typing import Any, ClassVar, NoReturn, Self, TypeVar, cast
 
-import ml_dtypes
 import numpy as np
 
+from gcnpy.builder.constants import constant
 from gcnpy.builder.trace import Storage, Trace
 from gcnpy.errors import BuildError
+from gcnpy.isa.dtypes import numpy_dtype
 from gcnpy.isa.operands import Imm, Reg
 from gcnpy.isa.steppings.emitter import Src, extract, insert, move
 
@@ -114,6 +114,8 @@ class Value:
         if self._shift is None:
             move(trace, out, src)
         else:
+            if out.file == "s" and trace.is_blank(out):  # a scalar is merged by reading it
+                move(trace, out, Imm(0))
             insert(trace, out, src, self._shift, self._bits * self._count)
 
     def __len__(self) -> int:
@@ -283,7 +285,7 @@ class Value:
 
     @classmethod
     def _dtype(cls) -> np.dtype[Any]:
-        return np.dtype(ml_dtypes.bfloat16 if cls._numpy == "bfloat16" else cls._numpy)
+        return numpy_dtype(cls._numpy)
 
     @classmethod
     def _width(cls, count: int = 1) -> int:
@@ -412,38 +414,6 @@ def check_same_type(wanted: Value | type[Value], given: Value) -> None:
             else f"convert with .astype({name}) or .view({name})"
         )
         raise BuildError(f"expected {name}, but this value is {type(given).__name__}; {how}")
-
-
-def constant(number: object, dtype: type[Value]) -> Imm:
-    """A Python number as the bits of a type that it must fit; a narrow integer is extended to a dword."""
-    name = dtype.__name__
-    if isinstance(number, np.generic):
-        number = number.item()
-    if not isinstance(number, int | float):
-        raise BuildError(f"expected {name} or a Python number, not {type(number).__name__}")
-    if dtype is Mask:
-        if not isinstance(number, bool):
-            raise BuildError(f"expected a condition, True or False, not {number!r}")
-        return Imm(-number % 2**64)
-    if dtype._kind == "f" or dtype is types.f16x2:
-        return _float_constant(number, dtype)
-    least, greatest = types.i16._limits() if dtype is types.i16x2 else dtype._limits()
-    if isinstance(number, float) or not least <= number <= greatest:
-        raise BuildError(
-            f"{number!r} does not fit {name}, which holds the integers from {least} to {greatest}"
-        )
-    if dtype is types.i16x2:
-        return Imm(number % 2**16 * 0x10001)
-    return Imm(operator.index(number) % 2 ** max(32, dtype._bits))
-
-
-def _float_constant(number: float, dtype: type[Value]) -> Imm:
-    with np.errstate(over="ignore"):
-        rounded = np.array(float(number)).astype(dtype._dtype())
-    if np.isinf(rounded) and not np.isinf(float(number)):
-        raise BuildError(f"{number!r} is too large for {dtype.__name__}")
-    bits = int.from_bytes(rounded.tobytes(), "little")
-    return Imm(bits * 0x10001 if dtype is types.f16x2 else bits)
 
 
 def operand(trace: Trace, value: object, dtype: type[Value], count: int = 1) -> Src:

@@ -9,9 +9,13 @@ import gcnpy
 from gcnpy import BuildError, ConstPtr, Ptr, f16x2, f32, u32
 
 
-def in_block(block, body):
+def in_block(block, body, *arguments):
     with block:
-        return body()
+        return body(*arguments)
+
+
+def masked(asm, body, *arguments):
+    return in_block(asm.where(lane(asm) < 3), body, *arguments)
 
 
 def leaked(asm):
@@ -45,7 +49,7 @@ MISTAKES = {
     "give that with out=": lambda asm, x, w, n: asm.v_mac_f32(x.load(), x.load()),
     "after the end of its `loop`": lambda asm, x, w, n: x.load(leaked(asm)),
     "is read-only": lambda asm, x, w, n: n.assign(0),
-    "ignore the lane mask": lambda asm, x, w, n: (s := n + 1, in_block(asm.where(lane(asm) < 3), lambda: s.assign(0))),
+    "ignore the lane mask": lambda asm, x, w, n: masked(asm, (n + 1).assign, 0),
     "per-lane value cannot": lambda asm, x, w, n: asm.sgpr(u32, init=lane(asm)),
     "no truth": lambda asm, x, w, n: bool(n > 0),
     "no Python number": lambda asm, x, w, n: range(n),
@@ -59,9 +63,9 @@ MISTAKES = {
     "put it after `with`": lambda asm, x, w, n: asm.where(n > 0),
     "Python's `for` unrolls": lambda asm, x, w, n: list(asm.loop(n)),
     "lambda": lambda asm, x, w, n: in_block(asm.while_(n > 0), list),
-    "reach a barrier": lambda asm, x, w, n: in_block(asm.where(lane(asm) < 3), asm.barrier),
+    "reach a barrier": lambda asm, x, w, n: masked(asm, asm.barrier),
     "never placed": lambda asm, x, w, n: asm.branch(asm.label()),
-    "leave EXEC wrong": lambda asm, x, w, n: (top := asm.place(asm.label()), in_block(asm.where(lane(asm) < 3), lambda: asm.branch(top))),
+    "leave EXEC wrong": lambda asm, x, w, n: masked(asm, asm.branch, asm.place(asm.label())),
     "ConstPtr has no store": lambda asm, x, w, n: w.store(0, 1.0),
     "uniform pointer and index": lambda asm, x, w, n: w.scalar_load(lane(asm)),
     r"\.load\(index\)": lambda asm, x, w, n: x[0],
@@ -74,7 +78,7 @@ MISTAKES = {
     "not a gcnpy type": lambda asm, x, w, n: asm.vgpr(float),
     "no accumulation registers": lambda asm, x, w, n: asm.agpr(f32),
     "a buffer holds": lambda asm, x, w, n: asm.buffer(x, 2**30),
-}  # fmt: skip
+}
 
 
 def build(mistake):
@@ -97,7 +101,7 @@ def test_a_mistake_names_its_cause_and_line(message):
 
 
 def test_reading_what_a_portable_operation_clobbered():
-    with pytest.raises(BuildError, match="(?i)scc"):
+    with pytest.raises(BuildError, match=r"(?i)scc"):
         build(lambda asm, x, w, n: x.view(u32).store(0, clobbered_scc(asm, n)))
 
 

@@ -1,0 +1,43 @@
+"""Python numbers as operands."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from gcnpy.errors import BuildError
+from gcnpy.isa.operands import Imm
+
+if TYPE_CHECKING:
+    from gcnpy.builder.values import Value
+
+
+def constant(number: object, dtype: "type[Value]") -> Imm:
+    """A Python number as the bits of a type that it must fit; a narrow integer is extended to a dword."""
+    name = dtype.__name__
+    if isinstance(number, np.generic):
+        number = number.item()
+    if not isinstance(number, int | float):
+        raise BuildError(f"expected {name} or a Python number, not {type(number).__name__}")
+    if name == "Mask":
+        if not isinstance(number, bool):
+            raise BuildError(f"expected a condition, True or False, not {number!r}")
+        return Imm(-number % 2**64)
+    if dtype._kind == "f" or name == "f16x2":
+        return _float_constant(number, dtype)
+    least, greatest = (-(2**15), 2**15 - 1) if name == "i16x2" else dtype._limits()
+    if isinstance(number, float) or not least <= number <= greatest:
+        raise BuildError(
+            f"{number!r} does not fit {name}, which holds the integers from {least} to {greatest}"
+        )
+    if name == "i16x2":
+        return Imm(number % 2**16 * 0x10001)
+    return Imm(int(number) % 2 ** max(32, dtype._bits))
+
+
+def _float_constant(number: float, dtype: "type[Value]") -> Imm:
+    with np.errstate(over="ignore"):
+        rounded = np.array(float(number)).astype(dtype._dtype())
+    if np.isinf(rounded) and not np.isinf(float(number)):
+        raise BuildError(f"{number!r} is too large for {dtype.__name__}")
+    bits = int.from_bytes(rounded.tobytes(), "little")
+    return Imm(bits * 0x10001 if dtype._kind == "packed" else bits)
