@@ -36,5 +36,7 @@ from .errors import (
     LaunchError as LaunchError,
 )
 from .isa.decode import disassemble as disassemble
+from .isa.gpus import default_gpu as default_gpu
+from .isa.table import has as has
 from .isa.targets import Target as Target, as_target as as_target
 from .op import Op as Op

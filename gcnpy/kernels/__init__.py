@@ -1,6 +1,13 @@
 """The kernel library. It is written with the public interface alone."""
 
 from gcnpy import Op
+from gcnpy.kernels.batchnorm import BatchNorm
+from gcnpy.kernels.copy import Copy
 
-LIBRARY: dict[str, Op] = {}
+__all__ = ["LIBRARY", "BatchNorm", "Copy"]
+
+LIBRARY: dict[str, Op] = {
+    "batchnorm": BatchNorm(n=32, c=64, h=28, w=28, dtype="f16"),
+    "copy": Copy(nbytes=16 << 20),
+}
 """By their names on the command line, each with its default problem."""
