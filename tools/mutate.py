@@ -1,0 +1,235 @@
+"""Removes or loosens each wait and NOP in turn, and reports how many of these mutants the checks catch.
+
+python -m tools.mutate [--authors clang-O0 clang-O2 gcnpy] [--targets gfx906 ...] [--every N] [--verbose]
+"""
+
+import argparse
+import copy
+import functools
+import random
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import attrs
+import numpy as np
+
+import gcnpy
+from gcnpy import kernels
+from gcnpy.isa.instruction import Instruction
+from gcnpy.isa.operands import Imm, Label
+from gcnpy.isa.targets import TARGETS
+from gcnpy.passes import flow
+from gcnpy.passes.check import check
+from gcnpy.passes.nops import hazards
+from gcnpy.passes.waits import missing_waits
+from tests.clang import corpus
+
+AUTHORS = ("clang-O0", "clang-O2", "gcnpy")
+Code = list[Instruction | Label]
+
+
+class Subject(NamedTuple):
+    program: gcnpy.Program
+    launch: Callable[[gcnpy.Emulator], object]
+
+
+class Mutant(NamedTuple):
+    original: Instruction
+    changed: Instruction | None
+    """None takes a NOP out. A wait is removed by emptying it, so that no wait state goes with it."""
+
+
+class Verdict(NamedTuple):
+    kernel: str
+    mutant: Mutant
+    static: bool
+    emulated: bool
+    kind: str
+    """Why it was missed, if either check missed it."""
+
+
+def library(target: str) -> list[gcnpy.Op]:
+    """Small problems that still go round their loops."""
+    ops: list[gcnpy.Op] = [kernels.Copy(nbytes=100_003)]
+    for dtype in ("f32", "f16"):
+        ops.append(kernels.BatchNorm(n=4, c=2, h=14, w=14, dtype=dtype))
+        ops += [
+            kernels.Conv1x1(n=1, c=64, k=16, h=7, w=7, dtype=dtype, direction=direction)
+            for direction in ("forward", "backward")
+        ]
+    if TARGETS[target].agprs:
+        ops += [kernels.Gemm(m=64, n=64, k=160, dtype=dtype) for dtype in ("f16", "bf16")]
+    return ops
+
+
+def subjects(author: str, target: str, files: Sequence[str] = tuple(corpus.FILES)) -> Iterator[Subject]:
+    if author == "gcnpy":
+        for op in library(target):
+            yield Subject(op.build(target), functools.partial(_call, op, op.sample(np.random.default_rng(0))))
+    else:
+        for name, program in corpus.programs(target, author.removeprefix("clang"), files).items():
+            yield Subject(program, functools.partial(corpus.CASES[name].run, program=program))
+
+
+def _call(op: gcnpy.Op, inputs: Sequence[Any], device: gcnpy.Emulator) -> object:
+    return op(*inputs, device=device)
+
+
+def mutants(code: Iterable[Instruction]) -> Iterator[Mutant]:
+    for inst in code:
+        if inst.mnemonic == "s_waitcnt":
+            yield Mutant(inst, attrs.evolve(inst, mods={}))
+            for counter in sorted(inst.mods.keys() & {"vmcnt", "lgkmcnt"}):
+                yield Mutant(inst, attrs.evolve(inst, mods={**inst.mods, counter: inst.mods[counter] + 1}))
+        elif inst.mnemonic == "s_nop" and isinstance(count := inst.srcs[0], Imm):
+            yield Mutant(inst, None)
+            if count.bits:
+                yield Mutant(inst, attrs.evolve(inst, srcs=(Imm(count.bits - 1),)))
+
+
+def study(subject: Subject, chosen: Callable[[], bool] = lambda: True) -> Iterator[Verdict]:
+    """The verdict on each chosen mutant of a kernel, and of the functions that it calls."""
+    program, target = subject.program, subject.program.target
+    device = gcnpy.Emulator(target)
+    subject.launch(device)
+    assert device.last_run
+    executed = device.last_run.executions
+    code = _reached(program, executed)
+    assert not check(code, target), f"{program} draws a finding before any mutation"
+    for mutant in mutants(code):
+        if chosen():
+            mutated = _mutated(code, mutant)
+            findings = check(mutated, target)
+            emulated = mutant.original.address in executed and _faults(subject, mutant)
+            if not findings:
+                kind = _purpose(program, code, mutated, mutant)
+            elif emulated:
+                kind = ""
+            elif findings[0].instruction.mnemonic == "s_barrier":
+                kind = "an LDS write before a barrier, which no other wave then touches"
+            else:
+                kind = "needed only on a path that the test's input does not take"
+            yield Verdict(program.name, mutant, bool(findings), emulated, kind)
+
+
+def _reached(program: gcnpy.Program, executed: Mapping[int, int]) -> list[Instruction]:
+    graph = flow.blocks(program.all_instructions)
+    roots = [index for index, block in enumerate(graph) if block.items[0].address in executed]
+    return [inst for index in sorted(flow.reachable(graph, roots)) for inst in graph[index].items]
+
+
+def _mutated(code: Sequence[Instruction], mutant: Mutant) -> Code:
+    if mutant.changed:
+        return [mutant.changed if inst is mutant.original else inst for inst in code]
+    gap, mutated = Label("gap"), Code()
+    for inst in code:
+        arrives = inst.branch_target == mutant.original.address
+        mutated.append(
+            gap if inst is mutant.original else attrs.evolve(inst, srcs=(gap,)) if arrives else inst
+        )
+    return mutated
+
+
+def _faults(subject: Subject, mutant: Mutant) -> bool:
+    program, (original, changed) = subject.program, mutant
+    if changed is None:
+        # The next instruction spreads over the NOP's bytes, so that no address moves.
+        following = program.instruction_at(original.address + original.size)
+        changed = attrs.evolve(following, address=original.address, size=original.size + following.size)
+    altered = copy.copy(program)
+    vars(altered).update(
+        vars(program),
+        instruction_at=lambda at: changed if at == original.address else program.instruction_at(at),
+    )
+
+    class Altering(gcnpy.Emulator):
+        def launch(self, program: gcnpy.Program, *args: Any, **options: Any) -> Any:
+            return super().launch(altered, *args, **options)
+
+    try:
+        subject.launch(Altering(program.target))
+    except gcnpy.KernelFault as fault:
+        if fault.kind not in ("missing-wait", "hazard", "race"):
+            raise
+        return True
+    return False
+
+
+def _purpose(program: gcnpy.Program, code: list[Instruction], mutated: Code, mutant: Mutant) -> str:
+    """What a wait or NOP is for, given that no register needs it by the rules that the check faults by."""
+    original, target = mutant.original, program.target
+    before, after = flow.blocks(Code(code)), flow.blocks(mutated)
+    at = code.index(original)
+    if original.mnemonic == "s_nop":
+        rules = Counter(str(hazard.rule) for _, hazard in hazards(after, target, strict=True))
+        rules -= Counter(str(hazard.rule) for _, hazard in hazards(before, target, strict=True))
+        if rules:
+            return f"unchecked rule: {min(rules)}"
+        if code[at - 1].mnemonic == code[at + 1].mnemonic == "v_writelane_b32":
+            return "inside the spill of an SGPR pair, which LLVM takes for a write of the pair"
+        return "more wait states than any rule asks"
+
+    earlier = [inst for inst in code[:at] if inst.mnemonic not in ("s_waitcnt", "s_nop")]
+    following = next(inst for inst in code[at:] if inst.mnemonic not in ("s_waitcnt", "s_nop"))
+    starts = {function.address for function in program.elf.functions.values()}
+    if original.address in starts or following.mnemonic == "s_setpc_b64":
+        return "calling convention: everything ends at a function's entry and return"
+    if following.mnemonic == "s_barrier":
+        return "drain before a barrier, of traffic other than LDS writes"
+    known = {position for position, _ in missing_waits(before, target, strict=True)}
+    needs = [wait for position, wait in missing_waits(after, target, strict=True) if position not in known]
+    if any(wait.producer.form.unit == "flat" and "lgkmcnt" in original.mods for wait in needs):
+        return "a flat access that might reach LDS"
+    accesses = [inst for inst in earlier if inst.form.unit in ("vmem", "flat", "lds")]
+    if "store" in earlier[-1].form.flags or any(map(_orders_memory, [following, *accesses[-1:]])):
+        return "memory ordering: a fence, an atomic or a volatile access"
+    return "slack: the order of the queues still proves every register loaded"
+
+
+def _orders_memory(inst: Instruction) -> bool:
+    coherent = not inst.mods.keys().isdisjoint(("glc", "sc0", "sc1"))
+    return coherent or "atomic" in inst.form.flags or inst.mnemonic.startswith(("buffer_wb", "buffer_inv"))
+
+
+def report(verdicts: Mapping[str, list[Verdict]]) -> Iterator[str]:
+    yield "| Code | Mutated | Mutants | Static check | Emulator | Either |\n|---|---|---|---|---|---|"
+    missed: dict[tuple[str, str], Counter[str]] = defaultdict(Counter)
+    for author, all_of_them in verdicts.items():
+        for mnemonic in ("s_waitcnt", "s_nop"):
+            if some := [one for one in all_of_them if one.mutant.original.mnemonic == mnemonic]:
+                caught = np.mean(
+                    [(one.static, one.emulated, one.static or one.emulated) for one in some], axis=0
+                )
+                yield f"| {author} | {mnemonic} | {len(some)} | {' | '.join(f'{x:.1%}' for x in caught)} |"
+        for one in all_of_them:
+            if one.kind:
+                by = "emulator" if one.static else "static check" if one.emulated else "both"
+                missed[by, one.kind][author] += 1
+    yield f"\n| Missed by | Kind | {' | '.join(verdicts)} |\n|---|---|{'---|' * len(verdicts)}"
+    for (by, kind), counts in sorted(missed.items()):
+        yield f"| {by} | {kind} | {' | '.join(str(counts[author]) for author in verdicts)} |"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--authors", nargs="+", choices=AUTHORS, default=AUTHORS)
+    parser.add_argument("--targets", nargs="+", choices=list(TARGETS), default=list(TARGETS))
+    parser.add_argument("--every", type=int, default=1, metavar="N", help="try a seeded one mutant in N")
+    parser.add_argument("--verbose", action="store_true", help="list each mutant that a check missed")
+    options = parser.parse_args()
+    rng = random.Random(0)
+    verdicts: dict[str, list[Verdict]] = {author: [] for author in options.authors}
+    for author in options.authors:
+        for target in options.targets:
+            for subject in subjects(author, target):
+                for one in study(subject, lambda: rng.random() * options.every < 1):
+                    verdicts[author].append(one)
+                    if options.verbose and one.kind:
+                        old, new = one.mutant
+                        print(author, target, one.kernel, hex(old.address), f"{old} -> {new}: {one.kind}")
+    print(*report(verdicts), sep="\n")
+
+
+if __name__ == "__main__":
+    main()
