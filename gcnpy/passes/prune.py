@@ -14,49 +14,47 @@ def prune(code: Sequence[Item]) -> list[Item]:
 
     A carry in VCC or SCC keeps its writer only for a portable or optional reader, as in a 64-bit addition.
     """
-    writers: dict[Virtual | None, dict[int, list[Instruction]]] = {}
     dropped: set[Instruction] = set()
+    writers: dict[Virtual, dict[int, list[Instruction]]] = {}
+    # The instructions to keep, and for each one the last writers of the carries before it.
     needed: list[Instruction] = []
-    carry_sources: dict[Instruction, list[Instruction]] = {}
+    carry_writers: dict[Instruction, dict[Reg, Instruction]] = {}
     last_writers: dict[Reg, Instruction] = {}
     for inst in code:
         if type(inst) is not Instruction:
             continue
-        if last_writers:
-            if inst.portable or inst.optional:
-                reads = inst.reads()
-                carry_sources[inst] = [writer for carry, writer in last_writers.items() if carry in reads]
-            for reg in inst.writes():
-                last_writers.pop(reg, None)
-        if inst.optional and _is_droppable(inst):
-            dropped.add(inst)
-            for reg in inst.writes():
-                if reg.virtual is None:
-                    last_writers[reg] = inst
+        carry_writers[inst] = last_writers
+        droppable = inst.optional and inst.probe is None and any(reg.virtual for reg in inst.dsts)
+        for reg in inst.writes():
+            if reg.virtual is None:
+                if reg in _CARRIES:
+                    last_writers = {**last_writers, reg: inst}
                 else:
-                    for dword in range(reg.first, reg.first + reg.width):
-                        writers.setdefault(reg.virtual, {}).setdefault(dword, []).append(inst)
+                    droppable = False
+            elif droppable:
+                dwords = writers.setdefault(reg.virtual, {})
+                for dword in range(reg.first, reg.first + reg.width):
+                    dwords.setdefault(dword, []).append(inst)
+        if droppable:
+            dropped.add(inst)
         else:
             needed.append(inst)
 
+    def keep(writer: Instruction) -> None:
+        if writer in dropped:
+            dropped.remove(writer)
+            needed.append(writer)
+
     # An index in M0 can reach any dword of a tuple.
-    indexed = any(mnemonic.startswith(INDEXING) for mnemonic in {inst.form.mnemonic for inst in needed})
+    indexed = any(form.mnemonic.startswith(INDEXING) for form in {inst.form for inst in needed})
     while needed and dropped:
         inst = needed.pop()
-        sources = carry_sources.get(inst, [])
         for reg in inst.reads():
-            if reg.virtual in writers:
-                dwords = writers[reg.virtual]
+            if reg.virtual is None:
+                if reg in carry_writers[inst] and (inst.portable or inst.optional):
+                    keep(carry_writers[inst][reg])
+            elif dwords := writers.get(reg.virtual, {}):
                 for dword in list(dwords) if indexed else range(reg.first, reg.first + reg.width):
-                    sources += dwords.pop(dword, ())
-        for source in sources:
-            if source in dropped:
-                dropped.remove(source)
-                needed.append(source)
+                    for writer in dwords.pop(dword, ()):
+                        keep(writer)
     return [item for item in code if type(item) is not Instruction or item not in dropped]
-
-
-def _is_droppable(inst: Instruction) -> bool:
-    """Whether all that it does is to write virtual registers, and perhaps a carry."""
-    others = [reg for reg in inst.writes() if reg not in _CARRIES]
-    return bool(others) and inst.probe is None and all(reg.virtual for reg in others)
