@@ -28,7 +28,7 @@ def complete(meaning: Meaning, target: Target, mode: Mode, clamp: bool, factor: 
     has_floats = "f" in meaning.signature or "mix" in meaning.signature
     finish: list[Step] = []
     if has_floats:
-        flushed_in, flushed_out = (_flushed(meaning, target, mode, way) for way in (_INPUTS, _OUTPUTS))
+        flushed_in, flushed_out = (flushed_types(meaning, target, mode, way) for way in (_INPUTS, _OUTPUTS))
         if flushed_in:
             function = _after(lambda x: flush(x) if x.dtype in flushed_in else x, function)
         if dtypes[0].kind == "f":
@@ -42,7 +42,7 @@ def complete(meaning: Meaning, target: Target, mode: Mode, clamp: bool, factor: 
     return np.errstate(all="ignore")(typed) if has_floats else typed
 
 
-def _flushed(meaning: Meaning, target: Target, mode: Mode, way: int) -> frozenset[np.dtype[Any]]:
+def flushed_types(meaning: Meaning, target: Target, mode: Mode, way: int) -> frozenset[np.dtype[Any]]:
     """The types whose denormals do not get in, or out."""
     rule = meaning.denormals
     if rule == "flush" or (rule == "dot" and target.dots_flush):

@@ -1,5 +1,6 @@
 """What the engine gets for one computing instruction."""
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
@@ -28,10 +29,11 @@ class Mode(NamedTuple):
     fp16_overflow: bool = False
     """An f16 result that overflows becomes the largest finite value."""
 
-    @classmethod
-    def from_bits(cls, bits: int) -> "Mode":
+    @staticmethod
+    @functools.lru_cache
+    def from_bits(bits: int) -> "Mode":
         flags = (bool(bits >> place & 1) for place in (8, 9, 23))
-        return cls(bits & 3, bits >> 2 & 3, bits >> 4 & 3, bits >> 6 & 3, *flags)
+        return Mode(bits & 3, bits >> 2 & 3, bits >> 4 & 3, bits >> 6 & 3, *flags)
 
 
 @attrs.frozen(eq=False)

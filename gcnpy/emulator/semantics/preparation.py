@@ -1,5 +1,6 @@
 """From an instruction to its Operation."""
 
+import functools
 from collections.abc import Callable, Sequence
 
 from gcnpy.emulator.semantics.compare import COMPARE
@@ -16,7 +17,9 @@ from gcnpy.emulator.semantics.operation import Array, Mode, Operation
 from gcnpy.emulator.semantics.scalar import SCALAR
 from gcnpy.emulator.semantics.sources import Reader, Sources
 from gcnpy.emulator.semantics.taint import Taint
+from gcnpy.isa.forms import Form
 from gcnpy.isa.instruction import Instruction
+from gcnpy.isa.operands import Operand, Reg
 from gcnpy.isa.targets import Target
 
 _MEANINGS = SCALAR | INTEGER | FLOATING | DIVISION | CONVERT | EIGHT_BIT | COMPARE
@@ -31,7 +34,21 @@ def meaning_of(mnemonic: str, target: Target) -> Meaning | None:
 
 def prepare(inst: Instruction, target: Target, mode: Mode) -> Operation:
     """Raises an `unsupported` KernelFault for what has no meaning here."""
-    if inst.form.unit == "mfma":
+    return _prepare(inst.form, inst.dsts, inst.srcs, tuple(inst.mods.items()), target, mode)
+
+
+@functools.lru_cache(maxsize=2048)
+def _prepare(
+    form: Form,
+    dsts: tuple[Reg, ...],
+    srcs: tuple[Operand, ...],
+    mods: tuple[tuple[str, object], ...],
+    target: Target,
+    mode: Mode,
+) -> Operation:
+    """Keyed by content, since the same instructions recur within a kernel and from launch to launch."""
+    inst = Instruction(form, dsts, srcs, dict(mods))
+    if form.unit == "mfma":
         return prepare_mfma(inst, target, mode)
     meaning = meaning_of(inst.mnemonic, target)
     if meaning is None:
