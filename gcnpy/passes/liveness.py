@@ -5,7 +5,7 @@ register of a source that dies in the same instruction.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import accumulate
 
 import attrs
@@ -233,75 +233,66 @@ def _join_blocks(
     graph: Sequence[flow.Block[Item]], summaries: list[_Summary], scanner: _Scanner
 ) -> list[list[tuple[int, int]]]:
     """Carry spans across block boundaries, and give each block's reads of undefined units."""
-    # Only units that some block inherits get a bit, which leaves out nearly all temporaries.
-    shared = list(dict.fromkeys(unit for block in summaries for unit in block.inherited))
-    index = {unit: number for number, unit in enumerate(shared)}
-
-    def bits(units: Iterable[int]) -> int:
-        return sum(1 << index[unit] for unit in index.keys() & units)
-
-    def members(mask: int) -> Iterator[int]:
-        while mask:
-            top = mask.bit_length() - 1
-            mask ^= 1 << top
-            yield shared[top]
-
-    inherited = [bits(block.inherited) for block in summaries]
-    declared = [bits(block.declared) for block in summaries]
-    present = [bits(block.latest) for block in summaries]
-    touched = [a | b for a, b in zip(present, declared, strict=True)]
-    # A block that reads a unit before writing it cannot be the first to give it a value.
-    defining = [
-        mask & ~bits(block.required - block.declared) for mask, block in zip(present, summaries, strict=True)
-    ]
-    physical = sum(1 << number for number, unit in enumerate(shared) if unit < UNITS)
-    given = [0 if block.predecessors else physical for block in graph]
-    given[:1] = [bits(scanner.arriving)][: len(graph)]
-
+    # These sets hold only what is alive at a boundary, so their size does not grow with the code's.
     order = range(len(graph))
-    defined = _solve(given, defining, declared, [block.successors for block in graph], order)
-    wanted = _solve(
-        [0] * len(graph), inherited, touched, [block.predecessors for block in graph], order[::-1]
-    )
+    alive: dict[int, set[int]] = {}
+
+    def backward(number: int, wanted: set[int]) -> Iterator[tuple[int, set[int]]]:
+        block = summaries[number]
+        alive[number] = entering = wanted.difference(block.latest, block.declared)
+        entering.update(block.inherited)
+        return ((predecessor, entering) for predecessor in graph[number].predecessors)
+
+    def forward(number: int, defined: set[int]) -> Iterator[tuple[int, set[int]]]:
+        block = summaries[number]
+        leaving = defined - block.declared
+        # A block that reads a unit before writing it cannot be the first to give it a value.
+        leaving |= block.latest.keys() - (block.required - block.declared)
+        return ((successor, leaving & alive[successor]) for successor in graph[number].successors)
+
+    wanted = _solve([set() for _ in graph], backward, order[::-1])
+    given = [
+        {unit for unit in alive[number] if unit < UNITS} if not block.predecessors else set()
+        for number, block in enumerate(graph)
+    ]
+    if graph:
+        given[0] = alive[0] & scanner.arriving
+    defined = _solve(given, forward, order)
 
     extra: defaultdict[int, list[Span]] = defaultdict(list)
-    since: dict[int, int] = {}
-    passing = 0
-    for number, block in enumerate(summaries):
-        for unit in members(inherited[number] & defined[number]):
+    passing: dict[int, Span] = {}
+    for block, entering, leaving in zip(summaries, defined, wanted, strict=True):
+        for unit in entering.intersection(block.inherited):
             extra[unit].append([block.start, block.inherited[unit]])
-        for unit in members(wanted[number] & present[number]):
+        for unit in leaving.intersection(block.latest):
             block.latest[unit][1] = block.end
         # A unit that passes untouched through many blocks gets one span for all of them.
-        through = wanted[number] & defined[number] & ~touched[number]
-        for unit in members(passing & ~through):
-            extra[unit].append([since[unit], block.start])
-        since.update(dict.fromkeys(members(through & ~passing), block.start))
-        passing = through
-    for unit in members(passing):
-        extra[unit].append([since[unit], summaries[-1].end])
+        through = entering.difference(block.inherited)
+        for unit in passing.keys() - through:
+            passing.pop(unit)[1] = block.start
+        for unit in through.difference(passing):
+            passing[unit] = [block.start, summaries[-1].end]
+            extra[unit].append(passing[unit])
     for unit, spans in extra.items():
         scanner.spans[unit] = merged(scanner.spans[unit] + [span for span in spans if span[0] < span[1]])
 
     return [
-        block.undefined + [(block.inherited[unit], unit) for unit in members(bits(block.required) & ~known)]
+        block.undefined + [(block.inherited[unit], unit) for unit in block.required - known]
         for block, known in zip(summaries, defined, strict=True)
     ]
 
 
 def _solve(
-    given: list[int], added: list[int], removed: list[int], onward: list[list[int]], order: range
-) -> list[int]:
-    """The bits that flow into each block along `onward` edges, when each block adds and removes its own."""
-    inflow = list(given)
-    stale = [True] * len(given)
+    inflow: list[set[int]], passes_on: Callable[[int, set[int]], Iterator[tuple[int, set[int]]]], order: range
+) -> list[set[int]]:
+    """Grow what flows into each block, until no block passes on anything new to another."""
+    stale = [True] * len(inflow)
     while any(stale):
         for number in order:
             if stale[number]:
                 stale[number] = False
-                outflow = added[number] | inflow[number] & ~removed[number]
-                for other in onward[number]:
-                    if outflow & ~inflow[other]:
-                        inflow[other] |= outflow
+                for other, units in passes_on(number, inflow[number]):
+                    if not units <= inflow[other]:
+                        inflow[other] |= units
                         stale[other] = True
     return inflow
