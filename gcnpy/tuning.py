@@ -1,0 +1,1 @@
+"""Searching an Op's tunings."""
