@@ -16,8 +16,8 @@ _GENERATION, _ARRIVED = 0, 1
 class GridBarrier:
     """Two dwords of state: a generation, and a count of arrivals that wraps to zero with the last.
 
-    The last workgroup to arrive changes the generation, for which the others wait. It cannot change again until
-    they have all come back, so rounds never mix, and the state is ready for the next round or the next launch.
+    The last workgroup to arrive changes the generation, for which the others wait. It cannot change again
+    until they are all back, so rounds never mix, and the state is ready for the next round or launch.
     """
 
     def __init__(self, state: Ptr[Value], groups: Value | int, is_leader: Callable[[], Mask]) -> None:

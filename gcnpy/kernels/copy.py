@@ -96,7 +96,7 @@ class Copy(LibraryOp):
         call.launch(flat.view(np.uint8), result.view(np.uint8))
         return call.result(result)
 
-    def reference(self, x: NDArray[Any]) -> NDArray[Any]:  # type: ignore[override]
+    def reference(self, x: NDArray[Any]) -> NDArray[Any]:
         return np.array(x)
 
     def sample(self, rng: np.random.Generator) -> tuple[NDArray[Any]]:

@@ -35,14 +35,14 @@ def bounds(
     variance = _channel_mean(distance**2)
     deviation = np.sqrt(variance)
 
-    # Every sum is of distances from a pivot. One that stands for a share s of its sum is, in the root mean
-    # square over all sums, within deviation / √s of the mean; so the mean's own size enters no error.
+    # Every sum is of distances from a pivot, which is the mean of some share s of the summed elements. Pivots
+    # are therefore within deviation / √s of the mean, as a root mean square, however large the mean is.
     pivots = deviation * np.sqrt(2 * max(held * rounds, 64))
     reach = deviation + np.minimum(pivots, distance.max(axis=(0, 2, 3), keepdims=True))
     summing = _ROUNDING * (held + _ROUNDINGS_PER_ROUND * rounds + _MERGE_ROUNDINGS)
     flushed = np.where(np.abs(x) < narrow.smallest_normal, np.abs(x), 0).astype(np.float64)  # by v_mad_mix
     tiny = float(np.finfo(np.float32).smallest_normal)
-    drift = summing * (reach + _ROUNDING * np.abs(mean)) + np.sqrt(_channel_mean(flushed**2)) + tiny
+    drift = summing * reach + np.sqrt(_channel_mean(flushed**2)) + tiny
 
     spread = 2 * deviation * drift + drift**2 + 2 * summing * variance + 2 * _ROUNDING * eps + tiny
     invstd_error = (1 + 4 * _ROUNDING) / np.sqrt(np.maximum(variance + eps - spread, 0)) - invstd

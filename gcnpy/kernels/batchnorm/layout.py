@@ -15,7 +15,7 @@ MAX_LOADS = 32
 USUAL_LOADS = 8
 SPLIT_BLOCK = 256
 WHOLE_BLOCK = 512
-"""The largest default blocks. Each leaves a lane 128 VGPRs or more, in half of a compute unit and in a whole one."""
+"""The largest default blocks. They leave a lane 128 VGPRs or more, in half a compute unit and in one."""
 
 _WIDEST_LOAD = 16
 _LEAST_GROUP_BYTES = 16 << 10
@@ -68,7 +68,7 @@ class Shape:
 
 @attrs.frozen
 class Layout:
-    """A channel's vectors are dealt in turn to the threads of `groups` workgroups, `loads` to each in a round."""
+    """A channel's vectors are dealt in turn to the threads of `groups` workgroups, `loads` each a round."""
 
     shape: Shape
     groups: int

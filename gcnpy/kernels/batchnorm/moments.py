@@ -1,4 +1,4 @@
-"""Welford's statistics of a part of a channel, and how parts merge (the update of Chan, Golub and LeVeque)."""
+"""Welford's statistics of a part of a channel, and how parts merge."""
 
 from typing import NamedTuple
 

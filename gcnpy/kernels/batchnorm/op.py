@@ -51,8 +51,8 @@ class BatchNorm(LibraryOp):
         )
         require(
             chosen.groups_per_cu(target) > 0,
-            f"a block of {chosen.block} with {chosen.loads} loads may take {chosen.vgprs} VGPRs, which do not fit "
-            f"a compute unit of {target}; lower block or loads",
+            f"a block of {chosen.block} with {chosen.loads} loads may take {chosen.vgprs} VGPRs, "
+            f"which do not fit a compute unit of {target}; lower block or loads",
         )
 
     def generate(self, target: Target) -> Program:
@@ -91,7 +91,7 @@ class BatchNorm(LibraryOp):
         results = tuple(call.result(output) for output in (y, *saved) if output is not None)
         return results if save else results[0]
 
-    def reference(  # type: ignore[override]
+    def reference(
         self,
         x: NDArray[Any],
         scale: NDArray[Any],
@@ -107,7 +107,7 @@ class BatchNorm(LibraryOp):
         results = accuracy.exact(x, scale, bias, eps)
         return results if save else results[0]
 
-    def tolerance(  # type: ignore[override]
+    def tolerance(
         self,
         x: NDArray[Any],
         scale: NDArray[Any],

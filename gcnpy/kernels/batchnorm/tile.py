@@ -9,14 +9,14 @@ from gcnpy.kernels.batchnorm.layout import Layout
 
 
 class _Vector(NamedTuple):
-    index: Value
+    start: Value
     elements: Value
     is_whole: Mask | None
-    """False at the end of a row, where the first elements belong to the vector before. None is always true."""
+    """False at a row's end, where the first elements belong to the vector before. None without overlap."""
 
 
 class Tile:
-    """Loads on construction. A lane past the channel's end reads its last vector again, and is then masked."""
+    """Loads on construction. A lane past the channel's end reads the last vector again, and is masked."""
 
     def __init__(self, asm: Builder, layout: Layout, channel: ConstPtr[Value], first: Value) -> None:
         self._asm = asm
@@ -58,7 +58,7 @@ class Tile:
             for number in sorted(range(len(centred)), key=lambda number: number % 2):
                 self._asm.mix(centred[number], slope, intercept, out=vector.elements[number])
             with self._inside(slot):
-                channel.store(vector.index, vector.elements)
+                channel.store(vector.start, vector.elements)
 
     def _load(self, channel: ConstPtr[Value], slot: int) -> _Vector:
         asm, shape = self._asm, self._layout.shape
