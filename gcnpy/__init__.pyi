@@ -2,6 +2,7 @@ from .builder.buffers import Buffer as Buffer
 from .builder.builder import Builder as Builder
 from .builder.kernel import Kernel as Kernel, kernel as kernel
 from .builder.lds import Lds as Lds
+from .builder.matrix_core import MatrixCore as MatrixCore
 from .builder.pointers import ConstPtr as ConstPtr, Ptr as Ptr
 from .builder.types import (
     bf16 as bf16,

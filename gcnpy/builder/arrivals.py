@@ -168,7 +168,7 @@ class Arrivals:
 
 
 def _parameter(name: str, dtype: type[Value], pointer: type[Pointer[Any]] | None) -> Parameter:
-    element = dtype._dtype()
+    element = dtype.numpy()
     if dtype._kind == "packed":
         element = np.dtype((element, 4 // element.itemsize))
     return Parameter(name, element, pointer is not None, pointer is Ptr)

@@ -252,7 +252,7 @@ class Builder(Mnemonics[Value]):
         shown = [value.astype(types.u32) if isinstance(value, Mask) else value for value in values]
         regs = tuple(to_register(trace, operand(trace, value, type(value), len(value))) for value in shown)
         marker = select(self.target, "s_nop", (), (0,), {})
-        marker.probe = Probe(text, regs, tuple(value._dtype().name for value in shown))
+        marker.probe = Probe(text, regs, tuple(value.numpy().name for value in shown))
         trace.comment = f"print {text}"
         trace.append(marker)
 

@@ -36,7 +36,7 @@ def constant(number: object, dtype: "type[Value]") -> Imm:
 
 def _float_constant(number: float, dtype: "type[Value]") -> Imm:
     with np.errstate(over="ignore"):
-        rounded = np.array(float(number)).astype(dtype._dtype())
+        rounded = np.array(float(number)).astype(dtype.numpy())
     if np.isinf(rounded) and not np.isinf(float(number)):
         raise BuildError(f"{number!r} is too large for {dtype.__name__}")
     bits = int.from_bytes(rounded.tobytes(), "little")

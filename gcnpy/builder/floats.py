@@ -26,9 +26,7 @@ def result(dtype: type[V], trace: Trace, reg: Reg, *srcs: Src) -> V:
 def binary(symbol: str, like: Value, a: Value | float, b: Value | float) -> Value:
     trace, dtype = like._trace, type(like)
     if symbol == "/" and dtype is types.f16:  # f32 has bits enough that rounding twice does no harm
-        a, b = (
-            x.astype(types.f32) if isinstance(x, Value) else float(dtype._dtype().type(x)) for x in (a, b)
-        )
+        a, b = (x.astype(types.f32) if isinstance(x, Value) else float(dtype.numpy().type(x)) for x in (a, b))
         return binary(symbol, a if isinstance(a, Value) else b, a, b)  # type: ignore[arg-type]
     x, y = operand(trace, a, dtype), operand(trace, b, dtype)
     if symbol == "/":

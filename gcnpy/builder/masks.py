@@ -1,5 +1,7 @@
 """Conditions: their logic, their way through SCC, and choosing by them."""
 
+from typing import cast
+
 from gcnpy.builder.trace import Trace
 from gcnpy.builder.values import Mask, Value, operand
 from gcnpy.errors import BuildError
@@ -16,15 +18,14 @@ def condition(trace: Trace, value: object) -> Mask:
         return Mask._of(trace, trace.emit("s_mov_b64", _ALL if value else _NONE), uniform=True)
     if not isinstance(value, Mask):
         raise BuildError(f"expected a condition such as `i < n`, not {value!r}")
-    value._readable(trace)
-    return value
+    return Mask._of(trace, cast(Reg, operand(trace, value, Mask)), value.is_uniform)
 
 
 def logic(symbol: str, a: Mask, b: Value | float) -> Mask:
     if symbol not in _LOGIC:
         raise BuildError(f"conditions have & | ^ ~ but no {symbol}; use .astype(u32) for a number")
     trace = a._trace
-    result = trace.emit(_LOGIC[symbol], a._readable(trace), operand(trace, b, Mask))
+    result = trace.emit(_LOGIC[symbol], operand(trace, a, Mask), operand(trace, b, Mask))
     return Mask._of(trace, result, a.is_uniform and (not isinstance(b, Value) or b.is_uniform))
 
 

@@ -98,7 +98,7 @@ def _computable(value: Value, other: Value | float) -> tuple[Value, Value | floa
     conversions.check_operand(value, value)
     conversions.check_operand(value, other)
     if isinstance(value, types.bf16):
-        rounded = other.astype(types.f32) if isinstance(other, Value) else float(value._dtype().type(other))
+        rounded = other.astype(types.f32) if isinstance(other, Value) else float(value.numpy().type(other))
         return value.astype(types.f32), rounded
     if value._kind == "f":
         return value, other

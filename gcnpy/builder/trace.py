@@ -18,6 +18,8 @@ from gcnpy.isa.targets import LANES, Target
 
 T = TypeVar("T")
 NO_RESULT = Reg("s", 0, 0)
+_WORTH_KEEPING = 24
+"""Instructions for which a constant or an address is held for reuse; longer would cost registers."""
 
 
 @attrs.define(eq=False)
@@ -63,7 +65,7 @@ class Trace:
         self.author_sets_exec = False
         self._substitutes: dict[Instruction, Instruction] = {}
         self._last_label = 0
-        self._remembered: dict[Hashable, tuple[Scope, object]] = {}
+        self._remembered: dict[Hashable, tuple[Scope, int, object]] = {}
 
     @property
     def now(self) -> int:
@@ -120,12 +122,20 @@ class Trace:
                 self._write(reg, instruction)
             elif reg.file != "s":
                 instruction.masked = self.scope.mask is not None
-        if not instruction.portable and any(EXEC.overlaps(reg) for reg in instruction.writes()):
-            self.author_sets_exec = True
-            self._remembered.clear()
+        if not instruction.portable:
+            self._watch_exec(instruction.writes())
         instruction.source = sources.caller()
         instruction.comment, self.comment = self.comment, None
         self.code.append(instruction)
+
+    def move_for_author(self, out: Reg, src: Src) -> Reg:
+        """A copy to or from a physical register, which counts as the author's own use of it."""
+        start = len(self.code)
+        move(self, out, src)
+        for item in cast(list[Instruction], self.code[start:]):
+            item.portable = False
+        self._watch_exec((out,))
+        return out
 
     def either(self, emit: Callable[[], None], *, unread: Callable[[], None]) -> None:
         """Emit an instruction, with a cheaper one to stand in for it if nothing ever reads its result."""
@@ -135,7 +145,7 @@ class Trace:
         self._substitutes[cast(Instruction, self.code[-1])] = substitute
 
     def retarget(self, result: Reg, out: Reg) -> bool:
-        """Have the instructions that just made `result` write `out` instead, if that changes nothing else."""
+        """Have the instructions that just made `result` write `out` instead, if nothing else changes."""
         tail: list[Instruction] = []
         for item in reversed(self.code):
             if (
@@ -193,13 +203,15 @@ class Trace:
         )
 
     def remember(self, key: Hashable, inputs: list[Reg], compute: Callable[[], T]) -> T:
-        """Reuse what was computed from the same steady inputs in a scope that is still open."""
-        if not all(map(self.is_steady, inputs)):
+        """Reuse what was lately computed from the same steady inputs, in a scope that is still open."""
+        if self.code is self.prologue or not all(map(self.is_steady, inputs)):
             return compute()
         key = (key, *inputs)
-        if key not in self._remembered or not self._remembered[key][0].is_open:
-            self._remembered[key] = (self.scope, compute())
-        return cast(T, self._remembered[key][1])
+        scope, used, result = self._remembered.get(key, (None, 0, None))
+        if not (scope and scope.is_open and len(self.code) - used <= _WORTH_KEEPING):
+            scope, result = self.scope, compute()
+        self._remembered[key] = (scope, len(self.code), result)
+        return cast(T, result)
 
     @contextlib.contextmanager
     def inside(self, kind: str, *, masks: bool, repeats: bool = False) -> Iterator[None]:
@@ -251,6 +263,12 @@ class Trace:
         return is_misaligned(self, out) or (
             out.file == "a" and not mnemonic.startswith(("v_accvgpr", "v_mfma"))
         )
+
+    def _watch_exec(self, written: tuple[Reg, ...]) -> None:
+        for reg in written:
+            if reg.virtual is None and EXEC.overlaps(reg):
+                self.author_sets_exec = True
+                self._remembered.clear()
 
     def _read(self, reg: Reg) -> None:
         storage = cast(Storage, reg.virtual)

@@ -9,7 +9,7 @@ from gcnpy.builder.constants import constant
 from gcnpy.builder.trace import Storage, Trace
 from gcnpy.errors import BuildError
 from gcnpy.isa.dtypes import numpy_dtype
-from gcnpy.isa.operands import Imm, Reg
+from gcnpy.isa.operands import M0, SCC, VCC, Imm, Reg
 from gcnpy.isa.steppings.emitter import Src, extract, insert, move
 
 V = TypeVar("V", bound="Value")
@@ -111,7 +111,9 @@ class Value:
                 "or take one lane with asm.uniform"
             )
         out = self._writable()
-        if self._shift is None:
+        if self._shift is None and out.virtual is None:
+            trace.move_for_author(out, src)
+        elif self._shift is None:
             move(trace, out, src)
         else:
             if out.file == "s" and trace.is_blank(out):  # a scalar is merged by reading it
@@ -284,7 +286,8 @@ class Value:
         return least, least + (1 << cls._bits) - 1
 
     @classmethod
-    def _dtype(cls) -> np.dtype[Any]:
+    def numpy(cls) -> np.dtype[Any]:
+        """The type of the NumPy arrays that hold these."""
         return numpy_dtype(cls._numpy)
 
     @classmethod
@@ -342,7 +345,8 @@ class Value:
 
     def _take(self, result: "Value") -> Self:
         """Assign a result that nothing else refers to, with no copy where that can be done."""
-        if self._shift is not None or not self._trace.retarget(result._reg, self._writable()):
+        is_whole = self._shift is None and self._reg.virtual is not None
+        if not (is_whole and self._trace.retarget(result._reg, self._writable())):
             self.assign(result)
         return self
 
@@ -385,7 +389,7 @@ class Mask(Value, kind="mask", bits=64, numpy="uint64"):
         return getattr(self, "_same_in_all_lanes", False)
 
     def assign(self, value: Value | float) -> None:
-        if self.is_uniform:
+        if self.is_uniform or self._reg.virtual is None:
             super().assign(value)
             return
         trace, src = self._trace, operand(self._trace, value, Mask)
@@ -426,6 +430,8 @@ def operand(trace: Trace, value: object, dtype: type[Value], count: int = 1) -> 
         raise BuildError(
             f"expected {count} × {dtype.__name__}, not {value!r}; index a tuple to get its elements"
         )
+    if reg in (VCC, SCC, M0):  # portable sequences clobber these
+        return trace.move_for_author(trace.fresh("s", reg.width), reg)
     return extract(trace, reg, value._shift, value._bits * count, signed=False) if value._shift else reg
 
 

@@ -3,11 +3,13 @@
 from gcnpy import Op
 from gcnpy.kernels.batchnorm import BatchNorm
 from gcnpy.kernels.copy import Copy
+from gcnpy.kernels.gemm import Gemm
 
-__all__ = ["LIBRARY", "BatchNorm", "Copy"]
+__all__ = ["LIBRARY", "BatchNorm", "Copy", "Gemm"]
 
 LIBRARY: dict[str, Op] = {
     "batchnorm": BatchNorm(n=32, c=64, h=28, w=28, dtype="f16"),
     "copy": Copy(nbytes=16 << 20),
+    "gemm": Gemm(m=256, n=256, k=64, dtype="f16"),
 }
 """By their names on the command line, each with its default problem."""

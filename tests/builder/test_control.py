@@ -125,15 +125,21 @@ def test_a_range_known_before_a_loop_is_not_trusted_inside_it(device):
     assert (out == (values * 3 + values // 7).sum(0).astype(np.uint32)).all()
 
 
-def test_writes_under_the_authors_own_mask_keep_the_other_lanes(device):
+@pytest.mark.parametrize("portable", [False, True])
+def test_writes_under_the_authors_own_mask_keep_the_other_lanes(device, portable):
     @gcnpy.kernel
     def masked(asm, x: ConstPtr[u32], out: Ptr[u32]):
         kept = x.load(asm.thread_id.x)
         noise = [x.load(index) for index in range(4)]
         out.store(64, sum(noise))
-        saved = asm.s_and_saveexec_b64(asm.v_cmp_gt_u32(10, asm.thread_id.x))
-        asm.v_mov_b32(7, out=kept)
-        asm.s_mov_b64(saved, out=asm.exec)
+        if portable:
+            asm.exec &= asm.thread_id.x < 10
+            kept.assign(7)
+            asm.exec.assign(True)
+        else:
+            saved = asm.s_and_saveexec_b64(asm.v_cmp_gt_u32(10, asm.thread_id.x))
+            asm.v_mov_b32(7, out=kept)
+            asm.s_mov_b64(saved, out=asm.exec)
         out.store(asm.thread_id.x, kept)
 
     x, out = np.arange(100, 164, dtype=np.uint32), np.zeros(65, np.uint32)

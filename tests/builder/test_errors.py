@@ -105,6 +105,19 @@ def test_reading_what_a_portable_operation_clobbered():
         build(lambda asm, x, w, n: x.view(u32).store(0, clobbered_scc(asm, n)))
 
 
+def test_a_condition_in_vcc_does_not_survive_a_gfx8_add():
+    @gcnpy.kernel
+    def stale(asm, x: Ptr[u32]):
+        asm.v_cmp_gt_u32(4, lane(asm), out=asm.vcc)
+        index = lane(asm) + 1
+        with asm.where(asm.vcc):
+            x.store(0, index)
+
+    stale.build("gfx900")
+    with pytest.raises(BuildError, match=r"(?i)vcc"):
+        stale.build("gfx803")
+
+
 def test_hand_placed_waits_are_checked():
     def forgetful(asm, x: Ptr[f32]):
         x.store(0, 1.0)

@@ -1,12 +1,14 @@
 """What the wrappers emit through, and the register moves that they all need."""
 
-from typing import Any, ClassVar, NamedTuple, Protocol
+from collections.abc import Callable, Hashable
+from typing import Any, ClassVar, NamedTuple, Protocol, TypeVar
 
 from gcnpy.isa import table
 from gcnpy.isa.operands import File, Imm, Label, Reg
 from gcnpy.isa.select import is_inline
 from gcnpy.isa.targets import Target
 
+T = TypeVar("T")
 Src = Reg | Imm
 DWORD = 0xFFFFFFFF
 
@@ -19,6 +21,9 @@ class Emitter(Protocol):
     flush_denormals: bool
 
     def fresh(self, file: File, width: int = 1) -> Reg: ...
+
+    def remember(self, key: Hashable, inputs: list[Reg], compute: Callable[[], T]) -> T:
+        """What `compute` gave a moment ago for the same key and inputs, if that still holds; else anew."""
 
     def emit(
         self,
@@ -80,7 +85,10 @@ def to_vector(emitter: Emitter, src: Src, width: int = 1) -> Reg:
 
 
 def to_register(emitter: Emitter, src: Src, width: int = 1) -> Reg:
-    return src if isinstance(src, Reg) else move(emitter, emitter.fresh("s", width), src)
+    """For reading only: a constant's register may be shared."""
+    if isinstance(src, Reg):
+        return src
+    return emitter.remember((src, width), [], lambda: move(emitter, emitter.fresh("s", width), src))
 
 
 def extract(emitter: Emitter, src: Reg, shift: int, bits: int, signed: bool) -> Reg:
