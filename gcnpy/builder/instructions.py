@@ -12,7 +12,7 @@ from gcnpy.builder.values import Mask, Value
 from gcnpy.errors import BuildError
 from gcnpy.isa.forms import Slot
 from gcnpy.isa.operands import VCC, File, Imm, Label, Operand, Reg
-from gcnpy.isa.select import results, select
+from gcnpy.isa.select import results, select, try_select
 
 _BY_NAME: dict[str, type[Value]] = {
     dtype.__name__: dtype for dtype in Value.__subclasses__() if dtype is not Mask
@@ -48,7 +48,12 @@ def emit(
     encoding: str | None,
     mods: Mapping[str, Any],
 ) -> Value | tuple[Value, ...] | None:
-    operands = tuple(_source(trace, src) for src in srcs)
+    operands = [_source(trace, src) for src in srcs]
+    if isinstance(out, Value):  # the commonest call needs no look at the result slots
+        dsts = (_destination(trace, out)._reg,)
+        if instruction := try_select(trace.target, mnemonic, dsts, operands, mods, encoding):
+            trace.append(instruction)
+            return out
     slots = results(trace.target, mnemonic, mods, encoding)
     given = (None,) * len(slots) if out is None else tuple(out) if isinstance(out, tuple | list) else (out,)
     if len(given) != len(slots):
@@ -70,12 +75,12 @@ def emit(
 
 
 def _source(trace: Trace, src: object) -> Operand | int | float:
+    if isinstance(src, Value):
+        return _whole(src, src._readable(trace))
     if isinstance(src, Pointer):
         if src._offset is not None:
             raise BuildError("this pointer has a per-lane offset beside its base; use its .address")
-        src = src._base
-    if isinstance(src, Value):
-        return _whole(src, src._readable(trace))
+        return src._base._readable(trace)
     if isinstance(src, np.generic):
         src = src.item()
     if src is None or isinstance(src, int | float | Label | Imm):

@@ -17,16 +17,19 @@ _MACHINERY = [_PACKAGE / folder for folder in ("builder", "isa", "passes")]
 _NAMED = re.compile(r"\s*(?:(?:self\.)?(\w+)\s*(?::[^=]+)?=[^=]|with .* as (\w+):)")
 
 
+_source = functools.lru_cache(maxsize=4096)(Source)
+
+
 @functools.cache
 def _is_machinery(file: str) -> bool:
     return file == contextlib.__file__ or any(Path(file).is_relative_to(folder) for folder in _MACHINERY)
 
 
 def caller() -> Source:
-    frame: FrameType = sys._getframe(1)
+    frame: FrameType = sys._getframe(2)
     while _is_machinery(frame.f_code.co_filename) and frame.f_back:
         frame = frame.f_back
-    return Source(frame.f_code.co_filename, frame.f_lineno)
+    return _source(frame.f_code.co_filename, frame.f_lineno)
 
 
 def assigned_name(source: Source) -> str | None:

@@ -114,16 +114,15 @@ class Trace:
         return dsts[0] if dsts else NO_RESULT
 
     def append(self, instruction: Instruction) -> None:
-        for reg in instruction.reads():
-            if reg.virtual:
-                self._read(reg)
-        for reg in instruction.dsts:
-            if reg.virtual:
-                self._write(reg, instruction)
-            elif reg.file != "s":
-                instruction.masked = self.scope.mask is not None
-        if not instruction.portable:
-            self._watch_exec(instruction.writes())
+        for _, first, width, storage in instruction.reads():
+            if type(storage) is Storage:
+                if ~storage.written >> first & (1 << width) - 1:
+                    raise BuildError(
+                        f"the register declared at {storage.source} is read before any write; give it init="
+                    )
+                storage.is_read = True
+        for reg in instruction.writes():
+            self._write(reg, instruction)
         instruction.source = sources.caller()
         instruction.comment, self.comment = self.comment, None
         self.code.append(instruction)
@@ -134,7 +133,7 @@ class Trace:
         move(self, out, src)
         for item in cast(list[Instruction], self.code[start:]):
             item.portable = False
-        self._watch_exec((out,))
+            self._write(item.dsts[0], item)
         return out
 
     def either(self, emit: Callable[[], None], *, unread: Callable[[], None]) -> None:
@@ -172,8 +171,7 @@ class Trace:
             return False
         for item, reg in zip(tail, moved, strict=True):
             item.dsts = (reg, *item.dsts[1:])
-            if reg.virtual:
-                self._write(reg, item)
+            self._write(reg, item)
         return True
 
     def place(self, label: Label) -> None:
@@ -264,28 +262,20 @@ class Trace:
             out.file == "a" and not mnemonic.startswith(("v_accvgpr", "v_mfma"))
         )
 
-    def _watch_exec(self, written: tuple[Reg, ...]) -> None:
-        for reg in written:
-            if reg.virtual is None and EXEC.overlaps(reg):
+    def _write(self, reg: Reg, instruction: Instruction) -> None:
+        file, first, width, storage = reg
+        if type(storage) is not Storage:
+            if file != "s":
+                instruction.masked = self.scope.mask is not None
+            elif not instruction.portable and EXEC.overlaps(reg):
                 self.author_sets_exec = True
                 self._remembered.clear()
-
-    def _read(self, reg: Reg) -> None:
-        storage = cast(Storage, reg.virtual)
-        dwords = (1 << reg.width) - 1 << reg.first
-        if storage.written & dwords != dwords:
-            raise BuildError(
-                f"the register declared at {storage.source} is read before any write; give it an init="
-            )
-        storage.is_read = True
-
-    def _write(self, reg: Reg, instruction: Instruction) -> None:
-        storage = cast(Storage, reg.virtual)
-        if reg.file != "s" and storage.scope.mask is not self.scope.mask:
+            return
+        if file != "s" and storage.scope.mask is not self.scope.mask:
             instruction.masked = True
         if not storage.written and not storage.is_variable and instruction.keeps_destination:
             self.code.append(Declare(storage))
-        storage.written |= (1 << reg.width) - 1 << reg.first
+        storage.written |= (1 << width) - 1 << first
 
     def _name_storages(self) -> None:
         """Of the registers that one line makes, the last holds what the line assigns."""

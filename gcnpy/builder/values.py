@@ -116,7 +116,7 @@ class Value:
         elif self._shift is None:
             move(trace, out, src)
         else:
-            if out.file == "s" and trace.is_blank(out):  # a scalar is merged by reading it
+            if out.file != "v" and trace.is_blank(out):  # these files are merged by reading them
                 move(trace, out, Imm(0))
             insert(trace, out, src, self._shift, self._bits * self._count)
 
@@ -127,6 +127,8 @@ class Value:
         return (self[index] for index in range(self._count))
 
     def __getitem__(self, key: int | slice) -> Self:
+        if type(key) is int and self._bits == 32 and 0 <= key < self._count > 1:  # by far the commonest
+            return self._at(self._trace, self._reg.part(key))
         first, count = self._select(key)
         if count == self._count:
             return self

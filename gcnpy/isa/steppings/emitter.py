@@ -103,6 +103,11 @@ def extract(emitter: Emitter, src: Reg, shift: int, bits: int, signed: bool) -> 
 
 def insert(emitter: Emitter, out: Reg, src: Src, shift: int, bits: int) -> None:
     """Write the low bits of `src` into a byte or word of `out`, keeping the rest."""
+    if out.file == "a":
+        staged = to_vector(emitter, out)
+        insert(emitter, staged, src, shift, bits)
+        move(emitter, out, staged)
+        return
     if out.file == "v":
         select = SDWA_SELECT[shift, bits]
         emitter.emit("v_mov_b32", src, out=out, dst_sel=select, dst_unused="UNUSED_PRESERVE")

@@ -51,7 +51,7 @@ class Tile:
 
     def __init__(self, asm: Builder, rows: int, tiling: Tiling) -> None:
         self.asm, self.tiling = asm, tiling
-        # Eight neighbouring threads write a few rows of every plane, so planes are staggered across the banks.
+        # Neighbouring threads write a few rows of every plane, so the planes are staggered across the banks.
         self.plane = (rows + 8 // tiling.chunks) * CHUNK
         self.shared = asm.lds(u16, tiling.chunks * self.plane)
 

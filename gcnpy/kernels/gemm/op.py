@@ -81,7 +81,7 @@ class Gemm(LibraryOp):
             return (np.asarray(a, np.float64) @ np.asarray(b, np.float64)).astype(np.float32)
 
     def tolerance(self, a: ArrayLike, b: ArrayLike) -> NDArray[np.float64]:  # type: ignore[override]
-        """Products are exact and each of k additions may truncate; gfx90a flushes denormal inputs and sums."""
+        """Products are exact, and each of k additions may truncate. gfx90a flushes denormals."""
         a, b = (abs(np.nan_to_num(np.asarray(x, np.float64), posinf=0, neginf=0)) for x in (a, b))
         tiny = _SMALLEST_NORMAL[self.dtype]
         flushed = (a * (a < tiny)) @ b + a @ (b * (b < tiny))
