@@ -2,6 +2,7 @@
 
 import pytest
 
+import gcnpy
 from gcnpy.passes.check import check
 from tests.clang.corpus import CASES, FILES, LEVELS, programs
 
@@ -25,3 +26,9 @@ def test_compiled_kernels(file, level, target, device):
     if built:
         program = next(iter(built.values()))
         assert [finding.message for finding in check(program.all_instructions, program.target)] == []
+
+
+def test_a_wrong_result_is_noticed():
+    other = programs("gfx906", "-O2", ["integers.cl"])["count_bits"]
+    with pytest.raises(AssertionError, match="wrong; at"):
+        CASES["move_bits"].run(gcnpy.Emulator("gfx906"), other)

@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from gcnpy.emulator.semantics.meaning import Meaning, Table
-from gcnpy.emulator.semantics.operation import Array, Mode
+from gcnpy.emulator.semantics.operation import NEAREST, Array, Mode
 from gcnpy.emulator.semantics.rounding import (
     add,
     flush,
@@ -100,7 +100,7 @@ def _approximation(name: str, t: str) -> Meaning:
     """The double-precision result, rounded: within the hardware's error, but not its very bits."""
 
     def function(mode: Mode, x: Array) -> Array:
-        return narrow(mode, _TRANSCENDENTAL[name](x.astype(np.float64)), x.dtype, way=0)
+        return narrow(mode, _TRANSCENDENTAL[name](x.astype(np.float64)), x.dtype, NEAREST)
 
     flushes = t == "f32" and name not in ("sin", "cos")
     return Meaning(f"{t} <- mode {t}", function, denormals="flush" if flushes else "mode")

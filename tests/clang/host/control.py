@@ -74,6 +74,21 @@ def call_through_pointer(rng):
     return problem([np.where(x & 1, 2 * y, ~y)], rows)
 
 
+def variable_length_array(rng):
+    x, y, z = rows = integers(rng, np.uint32)
+    return problem([np.where(z & 1, x, y)], rows)
+
+
+def global_variable(rng):
+    rows = integers(rng, np.uint32)
+    return problem([rows[0] + 5 * (THREADS == 7)], rows, dtype=np.uint32)
+
+
+def spill_registers(rng):
+    values = rng.integers(0, 2**32, (64, 16), np.uint32)
+    return problem(values[:, ::-1].copy(), values, grid=1)
+
+
 def mixed_arguments(rng):
     middle = np.array([300, -400, 500])
     mixed = struct.pack("<b7xd3h2x", -7, 0.125, *middle)

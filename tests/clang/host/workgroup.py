@@ -20,6 +20,18 @@ def dynamic_lds(rng):
     return problem((x + 2 * np.arange(100, dtype=np.uint32)[:, None])[::-1], x, 1600, 800, grid=1, block=100)
 
 
+def gather_halves(rng):
+    x = rng.integers(0, 2**16, 64, np.uint16)
+    return problem(
+        x[np.array([[LANE ^ 9, 63 - LANE], [LANE // 2, LANE ^ 33]]).swapaxes(1, 2)].copy(), x, grid=1
+    )
+
+
+def buffer_range(rng):
+    x = rng.integers(0, 2**32, 40, np.uint32)
+    return problem(np.pad(x[2:], (0, 26)) + 1, x, grid=1)
+
+
 def generic_pointer(rng):
     x = rng.integers(0, 2**32, 64, np.uint32)
     return problem(np.choose(LANE % 3, [LANE * 3, LANE * 2, x]).astype(np.uint32), x, grid=1)

@@ -72,3 +72,26 @@ typedef struct { char small; double large; short middle[3]; } Mixed;
 KERNEL mixed_arguments(double *out, char a, Mixed b, ushort c, float d) {
   out[THREAD] = a + b.small + b.large + b.middle[THREAD % 3] + c + d;
 }
+
+EACH(variable_length_array, uint, uint,
+     volatile uint values[GROUP + 2];
+     values[0] = x, values[GROUP + 1] = y;
+     PUT(values[z & 1 ? 0 : GROUP + 1]))
+
+uint mailbox[N] = {[7] = 5};
+EACH(global_variable, uint, uint,
+     volatile uint *box = &mailbox[i];
+     uint before = *box;
+     *box = x;
+     PUT(*box + before);
+     *box = before)
+
+// The clobbers leave no register for what is live across them, so it is spilled.
+#define TEN(file, tens) file #tens "0", file #tens "1", file #tens "2", file #tens "3", file #tens "4", \
+                        file #tens "5", file #tens "6", file #tens "7", file #tens "8", file #tens "9"
+__attribute__((amdgpu_num_vgpr(40)))
+KERNEL spill_registers(uint16 *out, const uint16 *in) {
+  uint16 values = *(const volatile uint16 *)&in[THREAD];
+  __asm__ volatile("" ::: "v5", "v6", "v7", "v8", "v9", TEN("v", 1), TEN("v", 2), TEN("v", 3));
+  out[THREAD] = values.sfedcba9876543210;
+}

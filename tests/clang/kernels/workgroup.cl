@@ -1,6 +1,7 @@
 #include "common.h"
 
 VECTOR(uint, 4);
+VECTOR(ushort, 2);
 #define BARRIER()                                          \
   __builtin_amdgcn_fence(__ATOMIC_RELEASE, "workgroup");   \
   __builtin_amdgcn_s_barrier();                            \
@@ -33,6 +34,22 @@ KERNEL dynamic_lds(global uint4 *out, global const uint4 *in, local uint4 *first
   first[t] = in[t], second[t] = t * 0x100000001ul, fixed[t] = t;
   BARRIER();
   out[t] = first[99 - t] + (uint)(second[99 - t] >> 32) + fixed[99 - t];
+}
+
+// Each load fills half of a register, where the target has d16 loads.
+KERNEL gather_halves(global ushort2 *out, global const ushort *in) {
+  local ushort shared[64];
+  uint t = THREAD;
+  shared[t] = in[t];
+  BARRIER();
+  out[t] = (ushort2)(shared[t ^ 9], shared[63 - t]);
+  out[64 + t] = (ushort2)(in[t / 2], in[t ^ 33]);
+}
+
+// Loads past the end of a buffer give zero.
+KERNEL buffer_range(global uint *out, global uint *in) {
+  __amdgpu_buffer_rsrc_t buffer = __builtin_amdgcn_make_buffer_rsrc(in, 0, 40 * 4, 0x20000);
+  out[THREAD] = __builtin_amdgcn_raw_buffer_load_b32(buffer, THREAD * 4 + 8, 0, 0) + 1;
 }
 
 // One pointer reaches LDS, scratch or global memory, lane by lane.

@@ -106,6 +106,32 @@ def test_min_max_and_median_with_zeros_and_nans():
     assert_same(run("v_med3_f32", "f4", f32(NAN), 4.0, 2.0), 2)
 
 
+@pytest.mark.parametrize("t", TYPES)
+def test_min_and_max_pass_over_a_quiet_nan(t):
+    a, b, _ = samples(t)
+    np.testing.assert_array_equal(run(f"v_min_{t}", TYPES[t], a, b), np.fmin(a, b))
+    np.testing.assert_array_equal(run(f"v_max_{t}", TYPES[t], a, b), np.fmax(a, b))
+
+
+@pytest.mark.parametrize("way", [NEAREST, DOWN])
+@pytest.mark.parametrize("t", ["f16", "f32"])
+def test_differences(t, way):
+    (a, b, _), dtype = samples(t), TYPES[t]
+    assert_same(run(f"v_sub_{t}", dtype, a, b, mode=rounding(t, way)), fma(b, dtype(-1), a, way))
+    assert_same(run(f"v_subrev_{t}", dtype, a, b, mode=rounding(t, way)), fma(a, dtype(-1), b, way))
+
+
+def test_packed_halves_and_constants_in_fused_operations():
+    a, b, c = samples("f16").reshape(3, -1, 2)
+    assert_same(run("v_pk_fma_f16", ("f2", 2), a, b, c), fma(a, b, c))
+    assert_same(run("v_pk_fmac_f16", ("f2", 2), a, b, old=c), fma(a, b, c))
+    np.testing.assert_array_equal(run("v_pk_min_f16", ("f2", 2), a, b), np.fmin(a, b))
+    np.testing.assert_array_equal(run("v_pk_max_f16", ("f2", 2), a, b), np.fmax(a, b))
+    x, y, _ = samples("f32")
+    assert_same(run("v_fmaak_f32", "f4", x, y, 0.3), fma(x, y, np.float32(0.3)))
+    assert_same(run("v_fmamk_f32", "f4", x, 0.3, y), fma(x, np.float32(0.3), y))
+
+
 def test_legacy_products_of_zero_are_zero():
     assert_same(run("v_mul_legacy_f32", "f4", f32(0, -0.0, 2), f32(INF, NAN, 3)), [0, 0, 6])
     assert_same(run("v_mad_legacy_f32", "f4", f32(0, 2), f32(INF, 3), 1.0), [1, 7])
@@ -243,6 +269,16 @@ def test_conversions_to_integers_saturate():
     into = np.uint32([0x11223344])
     assert_same(run("v_cvt_pk_u8_f32", "u4", f32(300, 7, -1), 2, into), [0x11FF3344, 0x11073344, 0x11003344])
     assert_same(run("v_cvt_pkaccum_u8_f32", "u4", f32(7), 3, old=into), 0x07223344)
+
+
+def test_conversions_between_halves_and_shorts():
+    x = np.arange(0, 2**16, 63, dtype=np.uint16)
+    assert_same(run("v_cvt_f16_u16", "f2", x), silently(x.astype)(np.float16))
+    assert_same(run("v_cvt_f16_i16", "f2", x), x.view(np.int16).astype(np.float16))
+    halves = f16(-2, 0.25, 1, NAN, 65504)
+    assert_same(run("v_cvt_u16_f16", "u2", halves), [0, 0, 1, 0, 65504])
+    assert_same(run("v_cvt_norm_i16_f16", "i2", halves), [-32767, 8192, 32767, 0, 32767])
+    assert_same(run("v_cvt_pknorm_u16_f16", ("u2", 2), 0, halves)[:, 1], [0, 16384, 65535, 0, 65535])
 
 
 def test_conversions_from_fields():

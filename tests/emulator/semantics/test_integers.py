@@ -317,6 +317,8 @@ def test_short_constants_extend_by_their_type():
     x = np.array([0xFFFF, 0xFFFFFFFF], np.uint32)
     assert_same(run("s_cmpk_eq_u32", "u4", x, 0xFFFF), [1, 0])
     assert_same(run("s_cmpk_eq_i32", "u4", x, -1), [0, 1])
+    assert_same(run("s_cmpk_lt_i32", "u4", x, 5), [0, 1])
+    assert_same(run("s_cmpk_gt_u32", "u4", x, 0xFFFF), [0, 1])
     assert_same(run("s_movk_i32", "i4", -300), -300)
 
 

@@ -95,6 +95,15 @@ def test_a_constant_fills_the_whole_accumulator(mnemonic):
     np.testing.assert_array_equal(actual, given.results(given.a @ given.b.swapaxes(2, 3) + 2))
 
 
+def test_many_waves_give_what_each_would_alone():
+    given = Operands("v_mfma_f32_16x16x16f16")
+    scales = np.arange(11).repeat(128)[:, None]
+    a, b, c = (np.tile(x, (11, 1)) for x in given.sources())
+    actual = run(given.mfma.mnemonic, given.result_type, (a * scales).astype(a.dtype), b, c)
+    product = np.tile(given.results(given.a @ given.b.swapaxes(2, 3)), (11, 1))
+    np.testing.assert_array_equal(actual, product * scales + c)
+
+
 def test_xf32_keeps_ten_bits_of_fraction():
     a = np.full((64, 2), 1 + 2.0**-10 + 2.0**-11, np.float32)
     assert_same(run("v_mfma_f32_16x16x8_xf32", "f4", a, np.ones_like(a), 0), 8 + 2.0**-7)

@@ -111,3 +111,10 @@ def test_every_form_keeps_the_contract():
             assert len(first) == len(undefined) == reg.width, inst
             assert not ((first ^ second) & ~undefined).any(), str(inst)
             assert len(operation.outputs) == 1 or not any(np.shares_memory(first, x) for x in values), inst
+
+
+def test_a_condition_bit_is_widened_for_a_64_bit_operand():
+    target = as_target("gfx900")
+    inst = Instruction(table.forms(target, "s_not_b64")[0], (VCC,), (SCC,), {})
+    result, _ = prepare(inst, target, Mode()).compute(np.ones((1, 1, 1), np.uint32))
+    assert result.ravel().tolist() == [0xFFFFFFFE, 0xFFFFFFFF]
