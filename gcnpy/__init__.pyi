@@ -1,3 +1,4 @@
+from .builder.abi import Abi as Abi
 from .builder.buffers import Buffer as Buffer
 from .builder.builder import Builder as Builder
 from .builder.kernel import Kernel as Kernel, kernel as kernel
@@ -38,6 +39,7 @@ from .errors import (
 )
 from .isa.decode import disassemble as disassemble
 from .isa.gpus import default_gpu as default_gpu
+from .isa.operands import Imm as Imm
 from .isa.table import has as has
 from .isa.targets import Target as Target, as_target as as_target
 from .op import Op as Op

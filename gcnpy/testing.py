@@ -69,7 +69,7 @@ def _awkward(dtype: np.dtype[Any], finite: bool) -> NDArray[Any]:
         whole = np.iinfo(dtype)
         edges = [0, 1, 2, whole.bits - 1, whole.bits, whole.max - 1, whole.max, whole.min, whole.min + 1]
         return np.array([*edges, -1 if whole.min else whole.max // 2 + 1], dtype)
-    info = ml_dtypes.finfo(dtype)
+    info = ml_dtypes.finfo(dtype)  # type: ignore[no-untyped-call]
     largest_denormal = info.tiny - info.smallest_subnormal
     sizes = [0, 1, info.smallest_subnormal, largest_denormal, info.tiny, info.max]
     positive = np.array(sizes if finite else [*sizes, np.inf, np.nan], dtype)

@@ -55,6 +55,10 @@ class Arrivals:
             self.values = self._load_arguments(declared)
 
     @property
+    def is_used(self) -> bool:
+        return bool(self._registers)
+
+    @property
     def arguments(self) -> tuple[Argument, ...]:
         return lay_out(self._parameters, self._hidden)
 

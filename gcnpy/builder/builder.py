@@ -100,6 +100,10 @@ class Builder(Mnemonics[Value]):
             raise BuildError(f"{self.target} has no accumulation registers; use asm.vgpr")
         return self._variable("a", dtype, count, init, pin, name)
 
+    def special(self, name: str, width: int | None = None) -> types.u32:
+        """A special register by its name in assembly, such as `exec_lo`. An aperture may have `width=2`."""
+        return instructions.special(self._trace, name, width)
+
     def uniform(self, value: V) -> V:
         """The value in the first lane that is on, in scalar registers."""
         trace, like = self._trace, portable.first_value(value)

@@ -1,5 +1,6 @@
 """The author's own instructions: exactly what was asked for, or an error."""
 
+import functools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -11,8 +12,9 @@ from gcnpy.builder.trace import Trace, slot_file
 from gcnpy.builder.values import Mask, Value
 from gcnpy.errors import BuildError
 from gcnpy.isa.forms import Slot
-from gcnpy.isa.operands import VCC, File, Imm, Label, Operand, Reg
+from gcnpy.isa.operands import FLAT_SCRATCH, VCC, File, Imm, Label, Operand, Reg
 from gcnpy.isa.select import results, select, try_select
+from gcnpy.isa.text import register_name
 
 _BY_NAME: dict[str, type[Value]] = {
     dtype.__name__: dtype for dtype in Value.__subclasses__() if dtype is not Mask
@@ -38,6 +40,21 @@ class RegisterFile:
 
     def __setitem__(self, key: int | slice, value: Value | int) -> None:
         self[key].assign(value)
+
+
+def special(trace: Trace, name: str, width: int | None) -> types.u32:
+    registers = _specials(trace.target.generation)
+    if name not in registers:
+        names = ", ".join(each for each in registers if not each.startswith("ttmp"))
+        raise BuildError(f"{trace.target} has no special register {name!r}; choose from {names}, or a ttmp")
+    reg = registers[name]
+    return types.u32._at(trace, reg._replace(width=width or reg.width), width or reg.width)
+
+
+@functools.cache
+def _specials(generation: int) -> dict[str, Reg]:
+    every = (Reg("s", first, width) for first in range(FLAT_SCRATCH.first, 256) for width in (16, 8, 4, 2, 1))
+    return {name: reg for reg in every if (name := register_name("s", reg.first, reg.width, generation))}
 
 
 def emit(

@@ -4,11 +4,12 @@ import inspect
 import math
 import typing
 from collections.abc import Callable, Sequence
-from typing import Any, overload
+from typing import Any, TypedDict, Unpack, overload
 
 import attrs
 
 from gcnpy.builder import sources
+from gcnpy.builder.abi import Abi
 from gcnpy.builder.arrivals import Arrivals, Declared
 from gcnpy.builder.builder import Builder
 from gcnpy.builder.lds import unbound_m0
@@ -31,7 +32,9 @@ from gcnpy.passes.waits import insert_waits
 Function = Callable[..., None]
 
 
-def _as_block(block: int | Sequence[int]) -> tuple[int, int, int]:
+def _as_block(block: int | Sequence[int] | None) -> tuple[int, int, int] | None:
+    if block is None:
+        return None
     sizes = tuple(block) if isinstance(block, Sequence) else (block,)
     if not 1 <= len(sizes) <= 3 or not all(hasattr(size, "__index__") and size > 0 for size in sizes):
         raise BuildError(f"block is a positive number of threads, or up to three of them, not {block!r}")
@@ -46,13 +49,22 @@ class Kernel:
     """A kernel function with its options. `build` runs the function, once for each program."""
 
     function: Function
-    block: tuple[int, int, int] = attrs.field(converter=_as_block)
-    name: str
-    waves_per_simd: int | None
-    flush_denormals: bool
-    waits: bool
-    nops: bool
-    check: bool
+    block: tuple[int, int, int] | None = attrs.field(default=(64, 1, 1), converter=_as_block)
+    """Threads in a workgroup. With an `abi`, None leaves that to the launch."""
+    name: str = attrs.Factory(lambda self: self.function.__name__, takes_self=True)
+    waves_per_simd: int | None = None
+    """An occupancy that the registers must allow."""
+    flush_denormals: bool = False
+    waits: bool = True
+    nops: bool = True
+    """False leaves `s_waitcnt`, or `s_nop`, to the author."""
+    check: bool = True
+    """Whether the author's own waits and NOPs are checked."""
+    abi: Abi | None = None
+
+    def __attrs_post_init__(self) -> None:
+        if self.block is None and self.abi is None:
+            raise BuildError("block is the number of threads in a workgroup, such as block=256")
 
     def __call__(self, *arguments: object, **keywords: object) -> typing.NoReturn:
         raise BuildError(
@@ -73,9 +85,14 @@ class Kernel:
             declared, constants = _read_signature(self.function, constants)
         except BuildError as error:
             raise sources.point_at(error, self._source) from None
-        trace = Trace(target, self.block, self.flush_denormals)
+        abi = self.abi or Abi()
+        trace = Trace(target, self.block or (abi.max_block, 1, 1), self.flush_denormals)
+        trace.lds_bytes, trace.author_sets_exec = abi.lds_bytes, self.block is None
         arrivals = Arrivals(trace, declared, self._source)
         entry, code = arrivals.settle(self._run(trace, arrivals, constants))
+        if self.abi and arrivals.is_used:
+            message = "with abi=, read ids and arguments from their registers, as in asm.v[0]"
+            raise sources.point_at(BuildError(message), self._source)
         code = unbound_m0(prune(code), target)
         check_clobbers(code)
         allocation = allocate(code, target, waves_per_simd=self.waves_per_simd, threads=trace.threads)
@@ -86,7 +103,7 @@ class Kernel:
             placed = insert_nops(placed, target)
         if self.check and not (self.waits and self.nops) and (findings := check(placed, target)):
             raise BuildError("\n".join(map(str, findings)))
-        return Listing(
+        listing = Listing(
             self.name,
             target,
             placed,
@@ -103,6 +120,7 @@ class Kernel:
             trace.cooperative,
             inspect.getdoc(self.function),
         )
+        return self.abi._applied(listing) if self.abi else listing
 
     def _run(self, trace: Trace, arrivals: Arrivals, constants: dict[str, Any]) -> list[Item]:
         asm = Builder(trace, arrivals)
@@ -115,66 +133,44 @@ class Kernel:
             raise sources.point_at(BuildError(message), self._source)
         asm._control.check_complete()
         last = trace.code[-1] if trace.code else None
-        if not (isinstance(last, Instruction) and "end" in last.form.flags):
+        if not (isinstance(last, Instruction) and ("end" in last.form.flags or self.abi)):
             trace.emit("s_endpgm")
             typing.cast(Instruction, trace.code[-1]).source = self._source
         return trace.finish()
 
 
-@overload
-def kernel(
-    function: Function,
-    /,
-    *,
-    block: int | Sequence[int] = ...,
-    name: str | None = ...,
-    waves_per_simd: int | None = ...,
-    flush_denormals: bool = ...,
-    waits: bool = ...,
-    nops: bool = ...,
-    check: bool = ...,
-) -> Kernel: ...
+class Options(TypedDict, total=False):
+    block: int | Sequence[int] | None
+    name: str
+    waves_per_simd: int | None
+    flush_denormals: bool
+    waits: bool
+    nops: bool
+    check: bool
+    abi: Abi | None
 
 
 @overload
-def kernel(
-    *,
-    block: int | Sequence[int] = ...,
-    name: str | None = ...,
-    waves_per_simd: int | None = ...,
-    flush_denormals: bool = ...,
-    waits: bool = ...,
-    nops: bool = ...,
-    check: bool = ...,
-) -> Callable[[Function], Kernel]: ...
+def kernel(function: Function, /, **options: Unpack[Options]) -> Kernel: ...
+
+
+@overload
+def kernel(**options: Unpack[Options]) -> Callable[[Function], Kernel]: ...
 
 
 def kernel(
-    function: Function | None = None,
-    /,
-    *,
-    block: int | Sequence[int] = 64,
-    name: str | None = None,
-    waves_per_simd: int | None = None,
-    flush_denormals: bool = False,
-    waits: bool = True,
-    nops: bool = True,
-    check: bool = True,
+    function: Function | None = None, /, **options: Unpack[Options]
 ) -> Kernel | Callable[[Function], Kernel]:
-    """Make a kernel of a function `(asm, arguments..., *, constants...)`.
-
-    `block` is the workgroup's size. `waves_per_simd` is an occupancy that the registers must allow.
-    `waits=False` and `nops=False` leave those to the author, and the result is checked unless `check=False`.
-    """
+    """Make a kernel of a function `(asm, arguments..., *, constants...)`. `Kernel` describes the options."""
+    if unknown := options.keys() - Options.__annotations__.keys():
+        raise BuildError(
+            f"kernel has no option {min(unknown)!r}; choose from {', '.join(Options.__annotations__)}"
+        )
 
     def decorate(function: Function) -> Kernel:
         if not inspect.isfunction(function):
-            raise BuildError(
-                f"kernel takes a function, and options by keyword, as in block=256; not {function!r}"
-            )
-        return Kernel(
-            function, block, name or function.__name__, waves_per_simd, flush_denormals, waits, nops, check
-        )
+            raise BuildError(f"kernel takes a function, and options by keyword (block=256), not {function!r}")
+        return Kernel(function, **options)
 
     return decorate if function is None else decorate(function)
 

@@ -1,0 +1,46 @@
+"""A kernel's interface, stated outright."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import attrs
+
+from gcnpy.codeobject.arguments import Argument
+from gcnpy.codeobject.descriptor import Entry
+from gcnpy.codeobject.listing import Listing
+from gcnpy.isa.targets import MAX_BLOCK
+
+
+@attrs.frozen(kw_only=True)
+class Abi(Entry):
+    """For a kernel that takes its ids and arguments from physical registers itself, as lifted ones do.
+
+    The inherited fields say which registers are filled when a wave starts.
+    """
+
+    vgprs: int = 0
+    sgprs: int = 0
+    agprs: int = 0
+    """The least to claim; more are claimed if the code uses them."""
+    lds_bytes: int = 0
+    scratch_bytes: int = 0
+    max_block: int = MAX_BLOCK
+    amdhsa: Mapping[str, int] = attrs.field(factory=dict)
+    """Further `.amdhsa_` directives, without that prefix."""
+    metadata: Mapping[str, Any] = attrs.field(factory=dict)
+    """Entries of the kernel's metadata, `.args` above all."""
+
+    def _applied(self, listing: Listing) -> Listing:
+        entries = self.metadata.get(".args", ())
+        return attrs.evolve(
+            listing,
+            arguments=tuple(Argument.from_metadata(entry, index) for index, entry in enumerate(entries)),
+            entry=self,
+            vgprs=max(self.vgprs, listing.vgprs),
+            sgprs=max(self.sgprs, listing.sgprs),
+            agprs=max(self.agprs, listing.agprs),
+            scratch_bytes=self.scratch_bytes,
+            max_block=self.max_block,
+            directives=self.amdhsa,
+            metadata=self.metadata,
+        )

@@ -1,0 +1,36 @@
+"""`gcnpy lift`"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from gcnpy.cli import options
+
+
+def lift(
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="A .s file or a code object.")],
+    name: options.Name = None,
+    output: Annotated[Path | None, typer.Option("--output", "-o", metavar="FILE.py")] = None,
+    target: options.TargetId = None,
+    defines: options.Defines = None,
+    includes: options.Includes = None,
+) -> None:
+    """Turn assembly or a code object into Python.
+
+    It defines a kernel of the same name that builds to the same machine code. Without -o, it is printed.
+    """
+    from gcnpy.analysis import lifting
+    from gcnpy.cli import parameters
+    from gcnpy.cli.output import write
+    from gcnpy.codeobject.loading import choose, open_all
+
+    program = choose(open_all(file, target, parameters.defines(defines), includes or ()), name)
+    source = lifting.lift(program)
+    if output is None or str(output) == "-":
+        typer.echo(source, nl=False)
+        return
+    write(output, source, file)
+    typer.echo(
+        f"{output}: {program.name} for {program.target}, {len(program.instructions)} instructions", err=True
+    )
