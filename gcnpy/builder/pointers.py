@@ -49,7 +49,12 @@ class Pointer(Elements[T]):
         return self + -(index.astype(types.i64) if isinstance(index, Value) else index)
 
     def __iadd__(self, index: Value | int) -> Self:
-        self._base._take(self._advanced(self._index(index)))
+        if self._base._is_read_only:
+            raise BuildError("a pointer argument is read-only; move a copy, made as in `p = x + 0`")
+        moved = self._advanced(self._index(index))
+        if self._base.is_uniform and not moved.is_uniform:
+            raise BuildError("a uniform pointer cannot move by a per-lane index; use `q = p + index`")
+        self._base._take(moved)
         return self
 
     def __isub__(self, index: Value | int) -> Self:

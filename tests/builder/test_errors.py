@@ -77,6 +77,8 @@ MISTAKES = {
     "is a type, not a function": lambda asm, x, w, n: f32(1.0),
     "not a gcnpy type": lambda asm, x, w, n: asm.vgpr(float),
     "no accumulation registers": lambda asm, x, w, n: asm.agpr(f32),
+    "move a copy": lambda asm, x, w, n: x.__iadd__(1),
+    "cannot move by a per-lane": lambda asm, x, w, n: (x + 0).__iadd__(lane(asm)),
     "a buffer holds": lambda asm, x, w, n: asm.buffer(x, 2**30),
 }
 
