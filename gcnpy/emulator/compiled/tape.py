@@ -1,0 +1,85 @@
+"""Collects the micro-operations of a run, each distinct one once, and gives them places."""
+
+import itertools
+
+import numpy as np
+
+from gcnpy.emulator.compiled.machine import COLUMNS, NUMBERS, OPERATIONS
+from gcnpy.emulator.semantics.operation import Array
+from gcnpy.isa.operands import Reg
+
+Node = int
+"""A micro-operation's place on the tape, which stands for its result."""
+
+
+class Tape:
+    def __init__(self) -> None:
+        self._nodes: dict[tuple[str, tuple[int, ...]], Node] = {}
+        self._flushed: set[Node] = set()
+        self._registers: dict[Node, int] = {}
+        self.inputs: set[Reg] = set()
+        """The registers whose values from before the run are used."""
+        self.outputs: dict[Reg, Node] = {}
+
+    def __call__(self, name: str, *operands: Node) -> Node:
+        if name == "flush" and operands[0] in self._flushed:
+            return operands[0]
+        node = self._nodes.setdefault((name, operands), len(self._nodes))
+        if name in ("flush", "mad", "widen", "widen_high"):
+            self._flushed.add(node)
+        return node
+
+    def constant(self, bits: int) -> Node:
+        return self("constant", bits & 0xFFFFFFFF)
+
+    def read(self, reg: Reg) -> Node:
+        if reg in self.outputs:
+            return self.outputs[reg]
+        self.inputs.add(reg)
+        if reg.file == "s":
+            return self("scalar", reg.first)
+        node = self("vector", reg.first)
+        self._registers[node] = reg.first
+        return node
+
+    def write(self, reg: Reg, node: Node) -> None:
+        # A register's old value is used where it lies, so a move needs an operation of its own.
+        self.outputs[reg] = self("copy", node) if node in self._registers else node
+
+    def table(self, masked: bool) -> tuple[Array, int]:
+        """The interpreter's table and its count of slots. `masked` is for when some lanes are off."""
+        last_use = {node: node for node in range(len(self._nodes))}
+        for node, (name, operands) in enumerate(self._nodes):
+            last_use |= dict.fromkeys(operands if name in OPERATIONS else (), node)
+        # A register gets its last value at once, unless its first is still wanted.
+        old = {register: node for node, register in self._registers.items()}
+        early: dict[Node, int] = {}
+        late: list[tuple[int, Node]] = []
+        for reg, node in self.outputs.items():
+            if node not in early and last_use.get(old.get(reg.first, -1), -1) <= node:
+                early[node] = ~reg.first
+            else:
+                late.append((~reg.first, node))
+        last_use |= {node: len(self._nodes) for _, node in late}
+
+        places = {node: ~register for node, register in self._registers.items()}
+        slots = itertools.count()
+        free: list[int] = []
+        rows: list[tuple[int, ...]] = []
+        for node, (name, operands) in enumerate(self._nodes):
+            if node in self._registers:
+                continue
+            if name in OPERATIONS:
+                free += [
+                    places[each] for each in set(operands) if last_use[each] == node and places[each] >= 0
+                ]
+                operands = tuple(places[each] for each in operands)
+            direct = node in early and not masked
+            places[node] = early[node] if direct else free.pop() if free else next(slots)
+            rows.append((NUMBERS[name], places[node], *operands))
+            if node in early and masked:
+                rows.append((NUMBERS["blend"], early[node], places[node]))
+            if last_use[node] == node and not direct:
+                free.append(places[node])
+        rows += [(NUMBERS["blend" if masked else "copy"], place, places[node]) for place, node in late]
+        return np.array([row + (0,) * (COLUMNS - len(row)) for row in rows], np.int64), next(slots)

@@ -1,0 +1,129 @@
+"""The device: its options, its counts and what it prints."""
+
+import gc
+import pickle
+import weakref
+
+import numpy as np
+import pytest
+
+import gcnpy
+from gcnpy import Builder, Ptr, f32, u32
+from tests.emulator.harness import FIRST_LINE, build, launch
+
+LOOP = (
+    "s_mov_b32 s20, 5; again: v_mov_b32 v4, 0; v_mov_b32 v5, 0; s_sub_u32 s20, s20, 1; s_cbranch_scc0 again"
+)
+
+
+@pytest.mark.parametrize("compiled", [False, True])
+def test_executions_by_line_and_unit(compiled):
+    run, bare = (launch(body, grid=3, block=128, compiled=compiled)[1] for body in (LOOP, "s_mov_b32 s20, 5"))
+    lines = {source.line - FIRST_LINE: count for source, count in run.by_line().items()}
+    assert [lines[line] for line in range(5)] == [6, 36, 36, 36, 36]
+    assert run.waves == 6
+    assert run.instructions - bare.instructions == 144
+    assert run.by_unit() - bare.by_unit() == {"valu": 72, "salu": 72}
+
+
+def test_only_the_chosen_workgroups_run():
+    data = np.zeros((8, 64), "u4")
+    _, run = launch("flat_store_dword v[2:3], v1", data, grid=8, workgroups=[6, (2, 0, 0), 6])
+    assert np.flatnonzero(data.any(axis=1)).tolist() == [2, 6]
+    assert run.waves == 2
+
+
+@pytest.mark.parametrize(
+    ("stride", "access", "ratio"),
+    [
+        (4, "ds_read_b32 v5, v4", 1),
+        (0, "ds_read_b32 v5, v4", 1),
+        (8, "ds_write_b32 v4, v0", 2),
+        (128, "ds_read_b32 v5, v4", 32),
+        (132, "ds_read_b32 v5, v4", 1),
+        (8, "ds_read_b64 v[6:7], v4", 1),
+        (16, "ds_read_b128 v[8:11], v4", 1),
+        (128, "ds_read_b128 v[8:11], v4", 8),
+        (0, "ds_add_u32 v4, v0", 32),
+        (4, "global_load_dword v5, v4, s[8:9]", 1),
+        (16, "global_load_dwordx4 v[8:11], v4, s[8:9]", 1),
+        (8, "buffer_load_dword v5, v4, s[12:15], 0 offen", 2),
+        (128, "global_store_dword v4, v0, s[8:9]", 16),
+    ],
+)
+def test_bank_conflicts_and_coalescing(stride, access, ratio):
+    body = f"v_mul_u32_u24 v4, {stride}, v0; {access}"
+    _, run = launch(body, np.zeros(2048, "u4"), grid=2, lds=16384, profile=True)
+    [usage] = (run.lds_cycles if access.startswith("ds_") else run.cache_lines).values()
+    assert usage.used == ratio * usage.least > 0
+
+
+def test_a_trace_shows_one_wave(capsys):
+    launch(
+        "s_add_u32 s20, s16, 40; s_mov_b64 exec, 6; v_mov_b32 v4, v0; v_mov_b32 v5, v6",
+        grid=3,
+        block=128,
+        trace=(2, 1),
+    )
+    printed = capsys.readouterr().out
+    assert printed.count("s_endpgm") == 1
+    assert "s20 = 0000002a" in printed
+    assert "v4 = [00000041 00000042]" in printed
+    assert "v5 = ????????" in printed
+
+
+def test_a_kernel_prints_the_lanes_that_are_on(capsys):
+    @gcnpy.kernel(block=64)
+    def show(asm: Builder, x: Ptr[f32], n: u32) -> None:
+        i = asm.thread_id.x
+        with asm.where(i < n):
+            asm.print("n={} x={:.1f} odd={}", n, x.load(i), (i & 1) == 1)
+
+    gcnpy.Emulator("gfx906", compiled=True).launch(show.build("gfx906"), 2, (np.array([1, 2.5, -3], "f4"), 3))
+    lines = [f"workgroup ({x}, 0, 0), wave 0: n=3 x=[1.0 2.5 -3.0] odd=[0 1 0]" for x in range(2)]
+    assert capsys.readouterr().out.splitlines() == lines
+
+
+def test_device_arrays_keep_their_addresses_and_contents():
+    device = pickle.loads(pickle.dumps(gcnpy.Emulator("gfx906")))
+    data = device.to_device(np.arange(64, dtype="u4"))
+    for _ in range(2):
+        device.launch(build("flat_atomic_add v[2:3], v0"), 1, (data, None, 0), 64)
+    assert (data.numpy() == 3 * np.arange(64)).all()
+
+
+def test_nothing_keeps_a_program_or_an_array_alive():
+    program, data = gcnpy.load(build(LOOP).code_object), np.zeros(64, "u4")
+    gc.disable()
+    try:
+        gcnpy.Emulator("gfx906").launch(program, 1, (data, None, 0), 64)
+        references = [weakref.ref(program), weakref.ref(data)]
+        del program, data
+        assert [reference() for reference in references] == [None, None]
+    finally:
+        gc.enable()
+
+
+def test_the_gpu_and_the_target_imply_each_other():
+    assert gcnpy.Emulator(gpu="mi210").target.processor == "gfx90a"
+    assert gcnpy.Emulator("gfx906").compute_units == 60
+    with pytest.raises(gcnpy.GcnError, match="mi50 is a gfx906"):
+        gcnpy.Emulator("gfx900", gpu="mi50")
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"max_steps": 0}, "max_steps"),
+        ({"seed": "x"}, "seed"),
+        ({"trace": 0}, "a workgroup and a wave"),
+        ({"trace": (0, 1)}, "wave 1"),
+        ({"ahead": 2}, "no workgroup 2"),
+        ({"workgroups": 1}, "workgroups"),
+        ({"workgroups": [(0, 1, 0)]}, "no workgroup"),
+        ({"scratch": 200_000}, "the limit is"),
+    ],
+)
+def test_bad_options_are_refused(options, cause):
+    with pytest.raises(gcnpy.LaunchError, match=cause):
+        launch("s_nop 0", grid=2, **options)
