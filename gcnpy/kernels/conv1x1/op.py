@@ -1,0 +1,184 @@
+"""`Conv1x1`: its fields, its arrays and its call."""
+
+from collections.abc import Iterator
+from typing import Any, Self
+
+import attrs
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from gcnpy import Device, DeviceArray, LaunchError, Program, Target, as_target
+from gcnpy.kernels.common import Array, Call, LibraryOp, choice, integer, require
+from gcnpy.kernels.conv1x1 import default, kernel, reference
+from gcnpy.kernels.conv1x1.layouts import Layout, padded
+from gcnpy.kernels.conv1x1.plan import Plan
+from gcnpy.kernels.conv1x1.problem import FORMATS, Problem, Tensor
+from gcnpy.kernels.conv1x1.tuning import Tuning, as_values, check_rules
+
+MAX_BYTES = 2**32 - 8192
+"""In one tensor: what a buffer holds."""
+LAYOUTS = ("planar", "vector")
+
+
+@attrs.frozen(kw_only=True)
+class Conv1x1(LibraryOp):
+    """y[n, k, h, w] = Σ w[k, c]·x[n, c, h, w]. Backward takes y's gradient and the same w, and gives x's.
+
+    docs/kernels/conv1x1.md describes the layouts and the tuning.
+    """
+
+    n: int = integer()
+    c: int = integer()
+    k: int = integer()
+    h: int = integer()
+    w: int = integer()
+    dtype: str = choice(FORMATS, "f32")
+    direction: str = choice(("forward", "backward"), "forward")
+    input_layout: str | None = choice(LAYOUTS, None)
+    output_layout: str | None = choice(LAYOUTS, None)
+    """Both are planar (NCHW) by default, except in i4."""
+    overflow: str | None = choice(("wrap", "saturate"), None)
+    """Of integer results. By default i16 saturates, and i8 and i4 wrap."""
+    rounding: str = choice(("nearest", "zero"), "nearest")
+    """Of f16 results."""
+    tuning: tuple[int, ...] | None = attrs.field(default=None, converter=as_values)
+
+    def __attrs_post_init__(self) -> None:
+        form = FORMATS[self.dtype]
+        require(self.rounding == "nearest" or self.dtype == "f16", f"rounding is for f16, not {self.dtype}")
+        require(self.overflow is None or not form.is_float, f"overflow is for integers, not {self.dtype}")
+        require(form.bits > 4 or self.input_layout != "planar", "i4 needs input_layout=vector; use op.pack")
+        problem = self._problem
+        for name, tensor in (("input", problem.x), ("weights", problem.w), ("output", problem.y)):
+            require(
+                tensor.nbytes <= MAX_BYTES,
+                f"the {name} would take {tensor.nbytes:,} bytes, and 32-bit offsets reach {MAX_BYTES:,} "
+                "(4 GiB less 8 KiB); split the problem",
+            )
+        if self.tuning:
+            check_rules(problem, Tuning(*self.tuning))
+
+    def validate(self, target: str | Target) -> None:
+        self._plan(target).check_fits()
+
+    def generate(self, target: Target) -> Program:
+        fields = self.tuned(target).parameters() | {"tuning": self._plan(target).tuning}
+        listed = " ".join(f"{name}={value}" for name, value in fields.items() if value is not None)
+        return kernel.generate(self._plan(target), f"1x1 convolution\n{listed}")
+
+    def grid(self, target: str | Target) -> tuple[int, int, int]:
+        return self._plan(target).grid
+
+    def tuned(self, target: str | Target) -> Self:
+        """The same program, with its tuning spelled out."""
+        return attrs.evolve(self, tuning=self._plan(target).tuning)
+
+    def candidates(self, target: str | Target) -> Iterator[Self]:
+        return (
+            attrs.evolve(self, tuning=plan.tuning) for plan in default.plans(self._problem, as_target(target))
+        )
+
+    def __call__(self, x: Any, w: Any, *, device: Device | None = None) -> Array:  # type: ignore[override]
+        call, stored = Call(self, device), FORMATS[self.dtype].numpy
+        x, w = call.input("x", x, self._x.shape, stored), call.input("w", w, self._w_shape, stored)
+        if isinstance(w, DeviceArray) and w.address % 4:
+            raise call.refusal("w must start at a multiple of four bytes, for the scalar loads; copy it")
+        self.validate(call.device.target)
+        y = call.output(self._y.shape, stored)
+        call.launch(x, w, y)
+        return call.result(y)
+
+    def pack(self, x: ArrayLike, w: ArrayLike) -> tuple[NDArray[Any], NDArray[Any]]:
+        """An NCHW input and (K, C) weights, in the layouts that the call takes. i4 comes as int8."""
+        x, w = self._plain("x", x, self._x.plain), self._plain("w", w, (self.k, self.c))
+        w = padded(w.T if self.direction == "backward" else w, 0, self._y.channels)
+        filters = self._filters.pack(w)
+        if self.direction == "backward":
+            filters = np.ascontiguousarray(filters.swapaxes(0, 1))
+        return self._x.pack(x), filters
+
+    def unpack(self, y: ArrayLike) -> NDArray[Any]:
+        """The call's result in NCHW. i4 becomes int8."""
+        y = _checked("y", y, self._y.shape, FORMATS[self.dtype].numpy)
+        return self._y.unpack(y)[:, : self._y.plain[1]]
+
+    def sample(self, rng: np.random.Generator) -> tuple[NDArray[Any], NDArray[Any]]:
+        form, shapes = FORMATS[self.dtype], (self._x.plain, (self.k, self.c))
+        if form.is_float:
+            return self.pack(*(rng.standard_normal(shape, np.float32).astype(form.numpy) for shape in shapes))
+        least, greatest = form.limits
+        if self._problem.saturate:  # so that some sums saturate, and not all
+            greatest = max(1, round((4 * greatest**2 / self._x.channels) ** 0.25))
+            least = -greatest
+        return self.pack(*(rng.integers(least, greatest + 1, shape, self._plain_dtype) for shape in shapes))
+
+    def reference(self, x: ArrayLike, w: ArrayLike) -> NDArray[Any]:  # type: ignore[override]
+        return self._as_output(reference.expected(self._problem, *self._matrices(x, w)))
+
+    def tolerance(self, x: ArrayLike, w: ArrayLike) -> ArrayLike:  # type: ignore[override]
+        if not FORMATS[self.dtype].is_float:
+            return 0
+        return self._as_output(reference.error_bound(*self._matrices(x, w)))
+
+    @property
+    def _x(self) -> Layout:
+        return self._layout(self.k if self.direction == "backward" else self.c, self.input_layout)
+
+    @property
+    def _y(self) -> Layout:
+        return self._layout(self.c if self.direction == "backward" else self.k, self.output_layout)
+
+    @property
+    def _filters(self) -> Layout:
+        """The weights by output and input channel. Backward, these two axes are stored the other way round."""
+        return attrs.evolve(self._x, plain=(self._y.channels, self._x.plain[1]))
+
+    @property
+    def _w_shape(self) -> tuple[int, ...]:
+        outputs, inputs, *vector = self._filters.shape
+        return (inputs, outputs, *vector) if self.direction == "backward" else (outputs, inputs, *vector)
+
+    @property
+    def _plain_dtype(self) -> Any:
+        return np.int8 if self.dtype == "i4" else FORMATS[self.dtype].numpy
+
+    @property
+    def _problem(self) -> Problem:
+        form = FORMATS[self.dtype]
+        x, y = (Tensor(self.n, t.channels, self.h * self.w, t.vector, form.bits) for t in (self._x, self._y))
+        saturate = self.overflow == "saturate" if self.overflow else self.dtype == "i16"
+        return Problem(form, x, y, self.direction == "backward", saturate, self.rounding == "zero")
+
+    def _layout(self, channels: int, name: str | None) -> Layout:
+        vectorised = name == "vector" if name else self.dtype == "i4"
+        return Layout(FORMATS[self.dtype], (self.n, channels, self.h, self.w), vectorised)
+
+    def _plan(self, target: str | Target) -> Plan:
+        problem, target = self._problem, as_target(target)
+        return Plan(
+            problem, Tuning(*self.tuning) if self.tuning else default.default_tuning(problem, target), target
+        )
+
+    def _plain(self, name: str, value: ArrayLike, shape: tuple[int, ...]) -> NDArray[Any]:
+        array = _checked(name, value, shape, self._plain_dtype)
+        if self.dtype == "i4" and not -8 <= array.min() <= array.max() <= 7:
+            raise LaunchError(f"Conv1x1: i4 holds -8 to 7, and {name} has {array.min()} to {array.max()}")
+        return array
+
+    def _matrices(self, x: ArrayLike, w: ArrayLike) -> tuple[NDArray[Any], NDArray[Any]]:
+        stored = FORMATS[self.dtype].numpy
+        x, w = _checked("x", x, self._x.shape, stored), _checked("w", w, self._w_shape, stored)
+        filters = self._filters.unpack(w.swapaxes(0, 1) if self.direction == "backward" else w)
+        return self._x.unpack(x).reshape(self.n, self._x.channels, -1), filters
+
+    def _as_output(self, sums: NDArray[Any]) -> NDArray[Any]:
+        return self._y.pack(sums.reshape(self.n, -1, self.h, self.w))
+
+
+def _checked(name: str, value: ArrayLike, shape: tuple[int, ...], dtype: Any) -> NDArray[Any]:
+    array = value.numpy() if isinstance(value, DeviceArray) else np.asarray(value)
+    if (array.shape, array.dtype) != (shape, dtype):
+        raise LaunchError(
+            f"Conv1x1: {name} must be {np.dtype(dtype)} of shape {shape}, not {array.dtype} of shape {array.shape}"
+        )
+    return array

@@ -1,0 +1,130 @@
+"""What follows from a problem, a tuning and a target: each lane's tile, the grid, and the registers."""
+
+import functools
+
+from gcnpy import Target, has
+from gcnpy.kernels.common import ceil_div, require
+from gcnpy.kernels.conv1x1.problem import Problem
+from gcnpy.kernels.conv1x1.tuning import Tuning, channel_shares
+
+LANES = 64
+SIMDS = 4
+MOST_WIDENED = 16
+"""Inputs that are held widened at once. More would hardly make the weights' conversions cheaper."""
+
+
+def pieces(size: int, widest: int) -> list[tuple[int, int]]:
+    """The offset and length of each access that moves `size` bytes: dwords first, then a short and a byte."""
+    whole = size - size % 4
+    found = [(at, min(widest, whole - at)) for at in range(0, whole, widest)]
+    return found + [(whole, 2)] * (size & 2 > 0) + [(size - 1, 1)] * (size & 1)
+
+
+class Plan:
+    """A tile is `channels` × `images` × `pixels` accumulators in one lane. It is never larger than the tensor."""
+
+    def __init__(self, problem: Problem, tuning: Tuning, target: Target) -> None:
+        self.problem, self.tuning, self.target = problem, tuning, target
+        x, y, per_dword = problem.x, problem.y, problem.format.per_dword
+        self.threads = LANES * tuning.waves
+        self.pixels = min(tuning.chunks_per_wave, x.pixels)
+        self.channels = min(tuning.k_mult, y.channels)
+        self.channel_groups = ceil_div(y.channels, tuning.k_mult * tuning.waves_k_in_group)
+        self.share, self.last_share = channel_shares(problem, tuning.waves_c_in_group)
+        self.step = min(tuning.c_mult, self.share)
+
+        # Images side by side in a wave, and lanes for each, after the work is spread evenly.
+        side_by_side = LANES // tuning.chunk_size
+        self.slots = 1 if tuning.flat else ceil_div(x.images, ceil_div(x.images, side_by_side))
+        rounds = max(ceil_div(x.pixels, tuning.chunk_size), tuning.chunks_per_wave)
+        self.positions = ceil_div(x.pixels, tuning.chunks_per_wave if tuning.flat else rounds)
+        self.images = min(tuning.n_mult, ceil_div(x.images, self.slots))
+        if tuning.flat:
+            self.tiles = ceil_div(x.images, self.images) * self.positions
+            self.grid = (self.channel_groups * ceil_div(self.tiles, LANES), 1, 1)
+        else:
+            self.grid = (
+                ceil_div(x.pixels, tuning.chunks_per_wave * tuning.chunk_size),
+                self.channel_groups,
+                ceil_div(x.images, tuning.n_mult * side_by_side),
+            )
+
+        self.has_dot = has(target, problem.format.dot)
+        self.has_mix = has(target, "v_mad_mix_f32") or has(target, "v_fma_mix_f32")
+        # Scalar loads take whole, aligned dwords, and the scalar unit cannot transpose bytes cheaply.
+        runs = (y.channels, self.channels) if problem.transposed else (x.channels, self.share)
+        self.scalar_weights = x.vector == per_dword or not (
+            any(run % per_dword for run in runs) or (problem.transposed and per_dword > 2)
+        )
+        stored_whole = per_dword == 1 and self.pixels > 1
+        self.row_stride = self._aligned(self.pixels) if stored_whole else self.pixels
+        self.accumulators = self.channels * self.images * self.row_stride
+
+    @property
+    def image_offsets(self) -> list[int]:
+        """A lane's images, counted from its first. The last slide back rather than pass the tensor's end."""
+        return [min(m * self.slots, self.problem.x.images - self.slots) for m in range(self.images)]
+
+    @functools.cached_property
+    def row_loads(self) -> list[tuple[int, int]]:
+        return pieces(self.problem.x.span(self.pixels), 4 * self.tuning.read_size)
+
+    @functools.cached_property
+    def step_vgprs(self) -> int:
+        """What the loads of one step fill."""
+        row = sum(self._aligned(ceil_div(size, 4)) if size > 4 else 1 for _, size in self.row_loads)
+        return self.images * self.step // self.problem.x.vector * row + self.step * (not self.scalar_weights)
+
+    @property
+    def widens(self) -> bool:
+        """Whether some elements are converted to 32 bits and multiplied one by one."""
+        form = self.problem.format
+        if form.is_float:
+            return form.bits < 32 and not self.has_mix
+        return not self.has_dot or bool(self.share % form.per_dword or self.last_share % form.per_dword)
+
+    @property
+    def batch(self) -> int:
+        """How many of a lane's pixels are made ready for multiplying at once."""
+        count = self.images * self.pixels
+        room = self.vgpr_limit - self._loop_vgprs
+        return max(1, min(count, MOST_WIDENED, room)) if self.widens else count
+
+    @functools.cached_property
+    def vgprs(self) -> int:
+        """An upper bound."""
+        in_loop = self._loop_vgprs + self.batch * self.widens
+        after = self._aligned(self.accumulators) + (10 if self.tuning.waves_c_in_group > 1 else 9)
+        return max(in_loop, after)
+
+    @property
+    def vgpr_limit(self) -> int:
+        """The most with which a workgroup fits a compute unit."""
+        target = self.target
+        each = target.vgpr_file // ceil_div(self.tuning.waves, SIMDS)
+        return min(target.vgprs, each - each % target.vgpr_granule)
+
+    def check_fits(self) -> None:
+        tuning, target = self.tuning, self.target
+        require(
+            self.vgprs <= self.vgpr_limit,
+            f"tuning {tuning}: it needs {self.vgprs} VGPRs, of which {self.accumulators} are the k_mult × n_mult × "
+            f"chunks_per_wave accumulators, and a workgroup of {self.threads} threads fits a compute unit of "
+            f"{target.processor} only with {self.vgpr_limit} or fewer",
+        )
+        require(
+            self.grid[0] * self.threads < 2**32,
+            f"tuning {tuning}: the grid must stay below 2³² threads in each dimension; give each lane more",
+        )
+
+    @property
+    def _loop_vgprs(self) -> int:
+        problem = self.problem
+        addresses = 2 + (self.tuning.waves_c_in_group > 1) + (problem.y.vector * problem.y.bits < 8)
+        exchanges = self.has_dot and problem.x.vector < problem.format.per_dword
+        temporaries = (1 if problem.format.per_dword == 2 else 5) if exchanges else int(self.widens)
+        gathered = 0 if self.scalar_weights else 3
+        return self._aligned(self.accumulators) + 2 * self.step_vgprs + addresses + temporaries + gathered
+
+    def _aligned(self, registers: int) -> int:
+        return registers + registers % 2 * self.target.aligned_tuples

@@ -1,0 +1,144 @@
+"""The loads of a step: a few input channels of the lane's pixels, and their weights."""
+
+import copy
+import itertools
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from gcnpy import Builder, ConstPtr, Value, u8, u32
+from gcnpy.kernels.conv1x1.lanes import Tile
+from gcnpy.kernels.conv1x1.memory import Rows
+from gcnpy.kernels.conv1x1.plan import LANES, Plan
+
+KEPT_OFFSETS = 10
+"""Few enough that the SGPRs still allow eight waves on a SIMD."""
+SCALAR_WIDTHS = (16, 8, 4, 2, 1)
+
+
+class Element(NamedTuple):
+    """A number in a register, which may hold several."""
+
+    word: Value
+    place: int
+
+
+class Loaded(NamedTuple):
+    registers: list[Value]
+    """One tuple for each load."""
+    elements: dict[tuple[int, int], Element]
+    """By the lane's pixel, or the wave's output channel, and then the input channel."""
+
+
+class Step(NamedTuple):
+    channels: int
+    inputs: Loaded
+    weights: Loaded
+
+
+class Streams:
+    """Walks along the input channels of x and w."""
+
+    def __init__(self, asm: Builder, plan: Plan, x: ConstPtr[Any], w: ConstPtr[Any], tile: Tile) -> None:
+        self._asm, self._plan = asm, plan
+        problem = plan.problem
+        first = tile.c_wave * (plan.share // problem.x.vector)
+        inputs, weights = x.view(u8), w.view(u8) + tile.channel * problem.filter_stride
+        if plan.tuning.waves_c_in_group > 1:
+            inputs, weights = inputs + first * problem.x.row_bytes, weights + first * problem.w.row_bytes
+        lane_offset = tile.image * problem.x.image_bytes + problem.x.span(tile.pixel)
+        self._inputs = Rows(asm, inputs, problem.x.nbytes, lane_offset, keep=KEPT_OFFSETS)
+        self._weights: ConstPtr[u32] | Rows = weights.view(u32)
+        if not plan.scalar_weights:
+            output = asm.minimum(asm.thread_id.x % LANES, plan.channels - 1)
+            self._weights = Rows(asm, weights, problem.w.nbytes, output * problem.filter_stride, keep=2)
+        self._is_first = True
+
+    def fork(self) -> "Streams":
+        """The same streams for one side of a branch, whose registers the other side cannot use."""
+        other = copy.copy(self)
+        other._inputs = self._inputs.fork()
+        other._weights = self._weights.fork() if isinstance(self._weights, Rows) else self._weights
+        return other
+
+    def prefetch(self, channels: int, into: Step | None = None) -> Step:
+        """Start the next step's loads, and wait for those of the step before.
+
+        Scalar loads return in any order, so the wait for the old ones has to come before the new ones.
+        """
+        asm, plan, x = self._asm, self._plan, self._plan.problem.x
+        rows = list(itertools.product(range(0, channels, x.vector), range(plan.images)))
+        offsets = plan.image_offsets
+        accesses = [(x.row(offsets[m], c) + at, size) for c, m in rows for at, size in plan.row_loads]
+        if not self._is_first:
+            self._advance()
+        can_count = len(accesses) < asm.target.max_vmcnt
+        if not can_count:
+            self._wait(0)
+        registers = self._inputs.load(accesses, into.inputs.registers if into else itertools.repeat(None))
+        if can_count:
+            self._wait(len(accesses))
+        self._is_first = False
+
+        keys = (
+            (m * plan.pixels + pixel, c + within)
+            for c, m in rows
+            for pixel in range(plan.pixels)
+            for within in range(x.vector)
+        )
+        inputs = self._loaded(registers, [size for _, size in accesses], keys)
+        old = iter(into.weights.registers) if into else itertools.repeat(None)
+        return Step(channels, inputs, self._load_weights(channels, old))
+
+    def drain(self) -> None:
+        """Wait for the last step."""
+        self._wait(0)
+
+    def _wait(self, later_loads: int) -> None:
+        if not self._is_first:
+            self._asm.s_waitcnt(vmcnt=later_loads, lgkmcnt=0)
+
+    def _advance(self) -> None:
+        problem, step = self._plan.problem, self._plan.step
+        self._inputs.advance(problem.x.row(0, step))
+        if isinstance(self._weights, Rows):
+            self._weights.advance(problem.w.row(0, step))
+        else:
+            self._weights += problem.w.row(0, step) // 4
+
+    def _load_weights(self, channels: int, into: Iterator[Value | None]) -> Loaded:
+        plan, w = self._plan, self._plan.problem.w
+        if isinstance(self._weights, Rows):
+            # Lane k loads the weights of output channel k. They are all filed under channel 0.
+            registers = self._weights.load([(w.row(0, c), w.bits // 8) for c in range(channels)], into)
+            return Loaded(registers, {(0, c): Element(word, 0) for c, word in enumerate(registers)})
+        outputs = range(plan.channels)
+        if plan.problem.transposed:
+            runs = [(w.row(0, c), w.span(plan.channels)) for c in range(0, channels, w.vector)]
+            keys = (
+                (k, c + i) for c in range(0, channels, w.vector) for k in outputs for i in range(w.vector)
+            )
+        else:
+            runs = [(w.row(k, 0), w.row(0, channels)) for k in outputs]
+            keys = ((k, c) for k in outputs for c in range(channels))
+        loads = [load for at, size in runs for load in _scalar_loads(at // 4, size // 4)]
+        registers = [self._weights.scalar_load(at, width, out=next(into)) for at, width in loads]
+        return self._loaded(registers, [4 * width for _, width in loads], keys)
+
+    def _loaded(self, registers: list[Value], sizes: list[int], keys: Iterator[tuple[int, int]]) -> Loaded:
+        """`keys` name the elements in the order in which they were loaded."""
+        bits = self._plan.problem.format.bits
+        elements = (
+            Element(word, place)
+            for loaded, size in zip(registers, sizes, strict=True)
+            for word in loaded.view(u32)
+            for place in range(8 * min(size, 4) // bits)
+        )
+        return Loaded(registers, dict(zip(keys, elements, strict=True)))
+
+
+def _scalar_loads(start: int, dwords: int) -> Iterator[tuple[int, int]]:
+    """Each in registers of its own, so that no tuple needs padding."""
+    for width in SCALAR_WIDTHS:
+        while dwords >= width:
+            yield start, width
+            start, dwords = start + width, dwords - width
