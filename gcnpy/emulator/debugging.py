@@ -3,7 +3,7 @@
 import numpy as np
 
 from gcnpy.emulator.batch import Batch
-from gcnpy.emulator.faults import name
+from gcnpy.emulator.faults import Fault, name
 from gcnpy.emulator.semantics.operation import Array
 from gcnpy.isa.dtypes import numpy_dtype
 from gcnpy.isa.instruction import Instruction, Probe
@@ -43,23 +43,21 @@ def print_probe(batch: Batch, probe: Probe) -> None:
                 for (reg, value, taint), dtype in zip(registers, probe.dtypes, strict=True)
             ]
             workgroup, wave = batch.cohort.identify(batch.waves[row])
-            print(f"workgroup {workgroup}, wave {wave}: {probe.text.format(*fields)}")
+            try:
+                line = probe.text.format(*fields)
+            except (ValueError, TypeError, LookupError, AttributeError) as error:
+                raise Fault("unsupported", f"cannot print {probe.text!r}: {error}", row) from None
+            print(f"workgroup {workgroup}, wave {wave}: {line}")
 
 
 def _values(reg: Reg, words: Array, taints: Array, dtype_name: str, on: Array) -> _Values:
-    if dtype_name == "bool" and reg.width == 2:  # a lane mask
-        words, taints = (
-            np.unpackbits(np.ascontiguousarray(w[:, 0]).view(np.uint8), bitorder="little")
-            for w in (words, taints)
-        )
-        return _Values(
-            [UNDEFINED if bad else int(bit) for bit, bad in zip(words[on], taints[on], strict=True)], False
-        )
-    dtype = numpy_dtype(dtype_name)
-    size = dtype.itemsize if dtype.itemsize < 4 else 4 * reg.width
+    """The type may have a count, as in `float16*4`. Without one, a narrow type is one element."""
+    element, _, count = dtype_name.partition("*")
+    dtype = numpy_dtype(element)
+    size = dtype.itemsize * int(count or 1) if count or dtype.itemsize < 4 else 4 * reg.width
     lanes = slice(None) if reg.file == "s" else on
     data, undefined = (np.ascontiguousarray(w.T[lanes]).view(np.uint8)[:, :size] for w in (words, taints))
-    items = np.ascontiguousarray(data).view(dtype.base)
+    items = np.ascontiguousarray(data).view(dtype)
     shown = [item[0] if len(item) == 1 else item for item in items]
     return _Values(
         [UNDEFINED if bad.any() else item for item, bad in zip(shown, undefined, strict=True)],

@@ -9,6 +9,8 @@ import pytest
 
 import gcnpy
 from gcnpy import Builder, Ptr, f32, u32
+from gcnpy.isa.instruction import Probe
+from gcnpy.isa.operands import Reg
 from tests.emulator.harness import FIRST_LINE, build, launch
 
 LOOP = (
@@ -82,6 +84,17 @@ def test_a_kernel_prints_the_lanes_that_are_on(capsys):
     gcnpy.Emulator("gfx906", compiled=True).launch(show.build("gfx906"), 2, (np.array([1, 2.5, -3], "f4"), 3))
     lines = [f"workgroup ({x}, 0, 0), wave 0: n=3 x=[1.0 2.5 -3.0] odd=[0 1 0]" for x in range(2)]
     assert capsys.readouterr().out.splitlines() == lines
+
+
+def test_a_probe_shows_narrow_tuples_and_undefined_values(capsys):
+    program = gcnpy.load(build("s_mov_b64 exec, 3; v_mov_b32 v4, 0x4000bc00; s_nop 3").code_object)
+    [marker] = [inst for inst in program.instructions if str(inst) == "s_nop 3"]
+    marker.probe = Probe("{} {}", (Reg("v", 4), Reg("s", 30)), ("float16*2", "uint32"))
+    gcnpy.Emulator().launch(program, 1, (None, None, 0), 64)
+    assert capsys.readouterr().out.endswith(": [(-1.0, 2.0) (-1.0, 2.0)] ?\n")
+    marker.probe = Probe("{:d}", (Reg("v", 4),), ("float32",))
+    with pytest.raises(gcnpy.KernelFault, match="cannot print"):
+        gcnpy.Emulator().launch(program, 1, (None, None, 0), 64)
 
 
 def test_device_arrays_keep_their_addresses_and_contents():
