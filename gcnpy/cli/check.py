@@ -10,7 +10,7 @@ from gcnpy.errors import BuildError
 
 
 def check(
-    files: Annotated[list[Path], typer.Argument(metavar="FILE...", help=".s files or code objects.")],
+    files: Annotated[list[Path], typer.Argument(metavar="FILE", help=".s files or code objects.")],
     target: options.TargetId = None,
     defines: options.Defines = None,
     includes: options.Includes = None,

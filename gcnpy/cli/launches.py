@@ -16,6 +16,7 @@ from gcnpy.devices.default import DEFAULT_TARGET, default_device
 from gcnpy.devices.device import Device
 from gcnpy.devices.hip import HipDevice
 from gcnpy.errors import LaunchError
+from gcnpy.isa.dtypes import numpy_dtype
 from gcnpy.isa.gpus import as_gpu
 from gcnpy.isa.targets import Target
 
@@ -103,7 +104,7 @@ def _array(argument: Argument, text: str, rng: np.random.Generator) -> NDArray[A
 def _dtype(argument: Argument, name: str | None, text: str) -> np.dtype[Any]:
     if name:
         with contextlib.suppress(TypeError):
-            return np.dtype(name)
+            return numpy_dtype(name)
         raise LaunchError(f"{argument.name}={text}: {name} is no NumPy type, such as float32")
     if argument.dtype is None:
         raise LaunchError(f"the kernel states no type for {argument.name}; add one, as in {text}:float32")

@@ -9,7 +9,7 @@ KernelName = Annotated[
     str,
     Argument(metavar="KERNEL", help="A name from `gcnpy list`, file.py:name, a .s file or a code object."),
 ]
-Pairs = Annotated[list[str] | None, Argument(metavar="[KEY=VALUE]...", help="The kernel's parameters.")]
+Pairs = Annotated[list[str] | None, Argument(metavar="KEY=VALUE", help="The kernel's parameters.")]
 TargetId = Annotated[
     str | None,
     Option("--target", "-t", metavar="ID", help="Such as gfx906 or gfx90a:xnack-."),

@@ -5,10 +5,10 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 import attrs
-import ml_dtypes
 import numpy as np
 
 from gcnpy.errors import BuildError
+from gcnpy.isa.dtypes import numpy_dtype
 from gcnpy.isa.targets import round_up
 
 # Offset and size within the block that follows the explicit arguments (LLVM's AMDGPUUsage, code object v5).
@@ -22,19 +22,19 @@ HIDDEN = {
 }
 
 # The metadata names types as OpenCL C does.
-_DTYPES: dict[str, np.dtype[Any]] = {
-    "char": np.dtype("i1"),
-    "uchar": np.dtype("u1"),
-    "short": np.dtype("i2"),
-    "ushort": np.dtype("u2"),
-    "int": np.dtype("i4"),
-    "uint": np.dtype("u4"),
-    "long": np.dtype("i8"),
-    "ulong": np.dtype("u8"),
-    "half": np.dtype("f2"),
-    "float": np.dtype("f4"),
-    "double": np.dtype("f8"),
-    "bfloat": np.dtype(ml_dtypes.bfloat16),
+_DTYPES = {
+    "char": "int8",
+    "uchar": "uint8",
+    "short": "int16",
+    "ushort": "uint16",
+    "int": "int32",
+    "uint": "uint32",
+    "long": "int64",
+    "ulong": "uint64",
+    "half": "float16",
+    "float": "float32",
+    "double": "float64",
+    "bfloat": "bfloat16",
 }
 _TYPE_NAMES = {dtype: name for name, dtype in _DTYPES.items()}
 
@@ -73,10 +73,10 @@ class Argument:
     @property
     def type_name(self) -> str | None:
         """The type in OpenCL C's spelling, such as `half2*`, if it has one."""
-        if self.dtype is None or self.dtype.base not in _TYPE_NAMES:
+        if self.dtype is None or self.dtype.base.name not in _TYPE_NAMES:
             return None
         lanes = "".join(map(str, self.dtype.shape))
-        return _TYPE_NAMES[self.dtype.base] + lanes + "*" * self.pointer
+        return _TYPE_NAMES[self.dtype.base.name] + lanes + "*" * self.pointer
 
     def metadata(self) -> dict[str, Any]:
         """This argument's entry in the metadata."""
@@ -112,7 +112,8 @@ def _parse_type(type_name: str) -> np.dtype[Any] | None:
     match = re.fullmatch(r"([a-z]+)(2|4|8|16)?\*?", type_name)
     if not match or match[1] not in _DTYPES:
         return None
-    return np.dtype((_DTYPES[match[1]], int(match[2]))) if match[2] else _DTYPES[match[1]]
+    dtype = numpy_dtype(_DTYPES[match[1]])
+    return np.dtype((dtype, int(match[2]))) if match[2] else dtype
 
 
 def lay_out(parameters: Iterable[Parameter], hidden: Iterable[str] = ()) -> tuple[Argument, ...]:

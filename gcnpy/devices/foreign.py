@@ -6,14 +6,13 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import attrs
-import ml_dtypes
 import numpy as np
 
 from gcnpy.errors import LaunchError
+from gcnpy.isa.dtypes import numpy_dtype
 
 _DLPACK_ROCM = 10
-_DLPACK_TYPES = {0: "int", 1: "uint", 2: "float", 5: "complex"}
-_DLPACK_OTHER_TYPES = {(4, 16): ml_dtypes.bfloat16, (6, 8): np.bool_}
+_DLPACK_TYPES = {0: "int", 1: "uint", 2: "float", 4: "bfloat", 5: "complex", 6: "bool"}
 
 # DLPack cannot tell a consumer which stream the producer works on, so each library is asked.
 _CURRENT_STREAM: dict[str, Callable[[Any, int], int]] = {
@@ -87,12 +86,13 @@ def _from_dlpack(value: Any, index: int, stream: int | None) -> Borrowed:
         pointer_of(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, b"dltensor")
     )
     try:
-        other = _DLPACK_OTHER_TYPES.get((tensor.code, tensor.bits))
-        dtype = np.dtype(other or f"{_DLPACK_TYPES[tensor.code]}{tensor.bits * (tensor.lanes == 1)}")
+        dtype = numpy_dtype(f"{_DLPACK_TYPES[tensor.code]}{tensor.bits}".replace("bool8", "bool"))
     except (KeyError, TypeError):
         raise LaunchError(
             f"DLPack type {tensor.code} of {tensor.bits} bits has no dtype; view it as bytes"
         ) from None
+    if tensor.lanes != 1:
+        raise LaunchError("the array's elements are vectors; view it as their scalars")
     shape = tuple(tensor.shape[: tensor.ndim])
     if tensor.strides:
         _require_contiguous(shape, tensor.strides[: tensor.ndim], 1)

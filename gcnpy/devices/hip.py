@@ -105,18 +105,17 @@ class HipDevice(Device):
                     s.address + start - s.start for s in spans if s.start <= start <= s.end - array.nbytes
                 )
 
-            start, stop = (Handle(call("hipEventCreate"), "hipEventDestroy") for _ in range(2))
-            cleanup.callback(start.release)
-            cleanup.callback(stop.release)
+            start = cleanup.enter_context(Handle(call("hipEventCreate"), "hipEventDestroy"))
+            stop = cleanup.enter_context(Handle(call("hipEventCreate"), "hipEventDestroy"))
             kernargs = launch.kernargs(address_of)
-            call("hipEventRecord", start.value, stream)
+            call("hipEventRecord", start, stream)
             _enqueue(launch, module.functions[launch.program.name], kernargs, stream)
-            call("hipEventRecord", stop.value, stream)
-            call("hipEventSynchronize", stop.value)
+            call("hipEventRecord", stop, stream)
+            call("hipEventSynchronize", stop)
             for argument, array in launch.host_arrays:
                 if argument.writable:
                     copy(array.ctypes.data, address_of(array), array.nbytes, "hipMemcpyDeviceToHost", stream)
-            return Run(ms=call("hipEventElapsedTime", start.value, stop.value))
+            return Run(ms=call("hipEventElapsedTime", start, stop))
 
     def _check_program(self, program: Program) -> None:
         super()._check_program(program)
@@ -163,9 +162,7 @@ def _upload(
             spans.append(_Span(start, start + nbytes))
     for span in spans:
         skew = span.start % 8  # keeps every element as aligned as it is on the host
-        handle = allocate(skew + span.end - span.start)
-        cleanup.callback(handle.release)
-        span.address = handle.value + skew
+        span.address = cleanup.enter_context(allocate(skew + span.end - span.start)) + skew
         copy(span.address, span.start, span.end - span.start, "hipMemcpyHostToDevice", stream)
         yield span
 

@@ -61,12 +61,18 @@ def current(index: int) -> Iterator[None]:
 
 
 class Handle:
-    """Something that HIP made, given back by `release` or on garbage collection."""
+    """Something that HIP made, given back after a `with` block or on garbage collection."""
 
     def __init__(self, value: Any, releaser: str, keep: object = None) -> None:
         self.value = value
-        self.release = weakref.finalize(self, _release, releaser, value, keep)
-        self.release.atexit = False  # The runtime may have shut down by then.
+        self._release = weakref.finalize(self, _release, releaser, value, keep)
+        self._release.atexit = False  # The runtime may have shut down by then.
+
+    def __enter__(self) -> Any:
+        return self.value
+
+    def __exit__(self, *_: object) -> None:
+        self._release()
 
 
 def _release(releaser: str, value: Any, _kept: object) -> None:

@@ -8,7 +8,6 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import attrs
-import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
@@ -186,13 +185,12 @@ def _number(value: object, dtype: np.dtype[Any]) -> bytes:
         return _integer(value, dtype)
     if not isinstance(value, int | float):
         raise LaunchError(f"expected a number ({dtype}), got {_describe(value)}")
-    largest = float(ml_dtypes.finfo(dtype).max)
     with np.errstate(over="ignore"):
         converted = np.array(
             float(value) if abs(value) < 2**1023 or type(value) is float else math.inf, dtype
         )
     if np.isinf(converted) and abs(value) != math.inf:
-        raise LaunchError(f"{value} is outside the range of {dtype}, ±{largest:g}")
+        raise LaunchError(f"{value} is outside the range of {dtype}")
     return converted.tobytes()
 
 
