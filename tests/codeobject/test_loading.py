@@ -1,0 +1,222 @@
+import contextlib
+import pickle
+import struct
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given, settings, strategies as st
+
+from gcnpy.codeobject import elf, llvm, macro_assembly
+from gcnpy.codeobject.loading import assemble, load, load_all
+from gcnpy.devices.emulator import Emulator
+from gcnpy.errors import BuildError, GcnError
+from gcnpy.isa.operands import Source
+from tests.codeobject import samples
+
+
+def test_clangs_kernels_load_with_their_arguments(target):
+    assert {p.name for p in load_all(samples.code_object(target))} == {"saxpy", "echo", "primes", "shape"}
+    saxpy = samples.program("saxpy", target)
+    assert (str(saxpy.target), saxpy.block) == (target, (64, 1, 1))
+    assert [(a.name, a.offset, a.size, a.dtype, a.writable) for a in saxpy.arguments] == [
+        ("a", 0, 4, "f4", False),
+        ("x", 8, 8, "f4", False),
+        ("y", 16, 8, "f4", True),
+        ("n", 24, 4, "u4", False),
+    ]
+    assert saxpy.instructions[-1].mnemonic == "s_endpgm"
+    assert 0 <= saxpy.descriptor.vgprs - saxpy.resources.vgprs < 8
+
+
+@pytest.mark.parametrize("version", [4, 5, 6])
+def test_constant_data_calls_and_relocations_work_in_each_version(version):
+    program = load(samples.code_object("gfx906", version), "primes")
+    assert program.elf.version == version
+    assert program.elf.relocations
+    out = np.zeros(8, np.int32)
+    Emulator("gfx906").launch(program, 1, (out,), block=8)
+    assert out.tolist() == [2, 3, 5, 7, 11, 13, 17, 19]
+    assert "s_setpc_b64" in {inst.mnemonic for inst in program.all_instructions}
+    assert "s_setpc_b64" not in {inst.mnemonic for inst in program.instructions}
+
+
+def test_hidden_arguments_describe_the_launch():
+    out = np.zeros(5, np.uint32)
+    Emulator("gfx906").launch(samples.program("shape"), (2, 3, 4), (out,), block=(5, 6))
+    assert out.tolist() == [2, 3, 4, 5, 6]
+
+
+def test_target_settings_are_read_from_the_header():
+    for target_id in ("gfx90a:sramecc+:xnack-", "gfx942:sramecc-", "gfx900:xnack+"):
+        assert str(load(llvm.assemble("s_endpgm", target_id)).target) == target_id
+
+
+def test_a_name_is_needed_among_several_kernels(tmp_path):
+    path = tmp_path / "kernels.co"
+    path.write_bytes(samples.code_object())
+    assert load(path, name="echo").name == "echo"
+    with pytest.raises(BuildError, match=r"several kernels.*saxpy"):
+        load(path)
+    with pytest.raises(BuildError, match=r"no kernel 'scan'.*saxpy"):
+        load(str(path), name="scan")
+
+
+def test_an_object_file_is_linked_on_the_way_in(monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(llvm, "_lld", lambda: ["cp", "kernel.o", "kernel.co"])
+        relocatable = llvm.assemble(samples.STORE, "gfx906")
+    assert elf.is_relocatable(relocatable)
+    assert load(relocatable).machine_code == assemble(samples.STORE, "gfx906").machine_code
+
+
+def test_a_program_survives_pickling():
+    program = assemble(samples.STORE, "gfx906")
+    _ = program.instructions
+    copy = pickle.loads(pickle.dumps(program))
+    assert (copy.text, copy.machine_code) == (samples.STORE, program.machine_code)
+    assert copy.instructions[1].source == Source("<assembly>", 7)
+
+
+def patched(offset, data):
+    original = samples.code_object()
+    return original[:offset] + data + original[offset + len(data) :]
+
+
+@pytest.mark.parametrize(
+    ("make", "cause"),
+    [
+        (lambda: b"", "empty"),
+        (lambda: b"s_endpgm\n", "no ELF file"),
+        (lambda: b"__CLANG_OFFLOAD_BUNDLE__" + bytes(64), "offload bundle"),
+        (lambda: patched(18, struct.pack("<H", 62)), "not for an AMD GPU"),
+        (lambda: patched(7, b"\x41"), "not for the HSA runtime"),
+        (lambda: patched(8, b"\x00"), "code object v2"),
+        (lambda: patched(48, b"\x41"), "unsupported processor.*gfx803"),
+        (lambda: samples.code_object().replace(b"\xa7.offset", b"\xa7.offsex"), "metadata lacks"),
+    ],
+)
+def test_a_foreign_file_is_refused_with_the_cause(make, cause):
+    with pytest.raises(BuildError, match=cause):
+        load(make())
+
+
+def test_files_that_cannot_be_read_are_named(tmp_path):
+    with pytest.raises(BuildError, match=r"cannot read .*absent\.co"):
+        load(tmp_path / "absent.co")
+    with (tmp_path / "huge.co").open("wb") as file:
+        file.truncate(elf.MAX_FILE_BYTES + 1)
+    with pytest.raises(BuildError, match="limit of 256 MiB"):
+        load(tmp_path / "huge.co")
+    with pytest.raises(BuildError, match=Path(sys.executable).name):
+        load(sys.executable)
+
+
+@given(st.data())
+def test_every_truncation_is_refused(data):
+    whole = samples.code_object()
+    with pytest.raises(BuildError, match=r"truncated|not a code object"):
+        load(whole[: data.draw(st.integers(0, len(whole) - 1))])
+
+
+@settings(max_examples=150)
+@given(st.randoms(use_true_random=True))
+def test_corruption_raises_nothing_but_gcn_errors(random):
+    data = bytearray(samples.code_object())
+    for _ in range(random.choice([1, 2, 8])):
+        region = random.choice([range(700), range(len(data)), range(len(data) - 1500, len(data))])
+        data[random.choice(region)] = random.choice([0, 0xFF, 0x80, random.randrange(256)])
+    with contextlib.suppress(GcnError):
+        program = load(bytes(data), "primes")
+        assert len(program.relocated(1 << 40)) == len(program.image)
+        assert program.machine_code in program.image
+        _ = program.resources, program.arguments, program.block, program.text, program.all_instructions
+
+
+MACROS = """\
+.include "twice.inc"
+first:
+    twice v_mov_b32 v0, COUNT
+.include "tail.inc"
+    s_endpgm
+"""
+
+
+def test_macro_assembly_keeps_each_instructions_file_and_line(tmp_path):
+    (tmp_path / "lib").mkdir()
+    main, tail = tmp_path / "main.s", tmp_path / "lib" / "tail.inc"
+    main.write_text(MACROS)
+    (tmp_path / "twice.inc").write_text(".macro twice op:vararg\n.rept 2\n\\op\n.endr\n.endm")
+    tail.write_bytes(b"\xef\xbb\xbf; caf\xc3\xa9\r\n\r\ns_mov_b32 s5, 0\r\n")
+    program = assemble(main, "gfx906", defines={"COUNT": 7}, include_dirs=[tmp_path / "lib"])
+    assert [(inst.mnemonic, inst.source) for inst in program.instructions] == [
+        ("v_mov_b32", (str(main), 3)),
+        ("v_mov_b32", (str(main), 3)),
+        ("s_mov_b32", (str(tail), 3)),
+        ("s_endpgm", (str(main), 5)),
+    ]
+    assert program.instructions[0].srcs[0].bits == 7
+    assert (program.name, program.resources.vgprs, program.resources.sgprs) == ("first", 1, 6)
+
+
+@pytest.mark.parametrize(
+    "save",
+    [
+        lambda text: text.replace("\n", "\r\n").encode(),
+        lambda text: text.replace("\n", "\r").encode(),
+        lambda text: text.encode("utf-8-sig"),
+        lambda text: text.replace("store:", "store: ; écrit à l’adresse").encode(),
+        lambda text: text.replace("store:", "store: ; écrit à l’adresse").encode("cp1252"),
+        lambda text: text.rstrip().encode(),
+    ],
+)
+def test_a_file_as_people_save_it_reads_like_a_clean_one(tmp_path, save):
+    path = tmp_path / "störe it.s"
+    path.write_bytes(save(samples.STORE))
+    program, clean = assemble(path, "gfx906"), assemble(samples.STORE, "gfx906")
+    assert (program.machine_code, program.metadata) == (clean.machine_code, clean.metadata)
+    assert program.instructions[1].source == (str(path), 7)
+
+
+def test_clangs_assembly_gives_clangs_code_object():
+    for version in (4, 6):
+        options = ("-O2", "-cl-kernel-arg-info", f"-mcode-object-version={version}")
+        text = llvm.compile_source(samples.OPENCL, "gfx906", *options, assembly=True).decode()
+        program, direct = assemble(text, name="saxpy"), load(samples.code_object("gfx906", version), "saxpy")
+        assert (program.machine_code, program.metadata) == (direct.machine_code, direct.metadata)
+
+
+def test_padding_is_not_code_but_a_last_zero_dword_is():
+    text = ".type a,@function\n.type b,@function\na: s_endpgm\ns_load_dword s0, s[0:1], 0\n.p2align 8\nb: s_endpgm"
+    assert len(assemble(text, "gfx906", name="a").machine_code) == 12
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "message"),
+    [
+        ("s_nop 0\nv_frob v0", {}, r"<assembly>:2:1: error: invalid instruction"),
+        ("v_frob v0\n" * 40, {}, "and 35 more errors"),
+        ("s_nop 0\n.hsa_code_object_version 2,1", {}, r"<assembly>:2: .*code object v2.*\.amdhsa_kernel"),
+        ("k:\n.amd_kernel_code_t\n.end_amd_kernel_code_t\ns_endpgm", {}, "code object v2"),
+        ('.include "absent.inc"', {}, "absent.inc"),
+        ("s_mov_b32 s0, MISSING", {}, "MISSING"),
+        ("; nothing", {}, "no instructions"),
+        ('.amdgcn_target "amdgcn-amd-amdhsa--gfx900"', {}, "is for gfx900, not gfx906"),
+        ("s_endpgm", {"target": None}, "which target.*gfx803"),
+        ("s_endpgm", {"target": "gfx1030"}, "unknown target"),
+        ("s_endpgm", {"defines": {"a\nb": 1}}, "cannot define"),
+        ("s_endpgm", {"defines": {"N": "x"}}, "a symbol is an integer"),
+        ("s_endpgm", {"include_dirs": ["absent"]}, "include folder absent"),
+        ("kernels/scan.s", {}, r"Path\("),
+    ],
+)
+def test_bad_assembly_names_the_cause(text, options, message):
+    with pytest.raises(BuildError, match=message):
+        assemble(text, **{"target": "gfx906", **options})
+
+
+def test_text_past_the_limit_is_refused(monkeypatch):
+    monkeypatch.setattr(macro_assembly, "MAX_TEXT_BYTES", 1 << 20)
+    with pytest.raises(BuildError, match="limit of 1 MiB"):
+        assemble("s_nop 0\n" * 200_000, "gfx906")

@@ -1,0 +1,149 @@
+import struct
+
+import attrs
+import numpy as np
+import pytest
+
+from gcnpy.codeobject.loading import assemble
+from gcnpy.codeobject.program import link
+from gcnpy.devices.emulator import Emulator
+from gcnpy.errors import LaunchError
+from tests.codeobject import samples
+from tests.codeobject.listings import listing
+
+
+def test_scalars_of_every_size_arrive(device, target):
+    out = np.zeros(8, np.int64)
+    values = (-128, 65535, np.int32(-7), -(2**63), 0.1, True, (-1, 2))
+    device.launch(samples.program("echo", target), 1, (out, *values))
+    assert out.tolist() == [-128, 65535, -7, -(2**63), *struct.unpack("q", struct.pack("d", 0.1)), 1, -1, 2]
+
+
+def test_device_arrays_stay_on_the_device(device, target):
+    x = np.arange(200, dtype=np.float32).reshape(2, 100).T
+    y = device.to_device(np.ones((100, 2), np.float32))
+    for given in (x, device.to_device(x)):
+        run = device.launch(samples.program("saxpy", target), 4, (2.0, given, y, 200))
+    np.testing.assert_array_equal(y.numpy(), 1 + 4 * x)
+    assert device.last_run is run
+    assert device.empty((0, 3), "f2").numpy().shape == (0, 3)
+
+
+@pytest.mark.parametrize(
+    ("value", "bits"),
+    [
+        (-1, 0xFFFFFFFF),
+        (2**32 - 1, 0xFFFFFFFF),
+        (1.0, 0x3F800000),
+        (np.float32(2), 0x40000000),
+        (b"\1\0\0\0", 1),
+    ],
+)
+def test_an_untyped_scalar_takes_the_values_own_type(value, bits):
+    out = np.zeros(1, np.uint32)
+    Emulator("gfx906").launch(assemble(samples.STORE, "gfx906"), 1, (out, value), block=1)
+    assert out[0] == bits
+
+
+def read_only(array):
+    array.flags.writeable = False
+    return array
+
+
+X = np.ones(64, np.float32)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"args": (2.0, X)}, r"saxpy\(a, x, y, n\) takes 4 arguments, not 2"),
+        ({"args": X}, "args must be a tuple"),
+        ({"x": np.ones(64)}, "'x' of saxpy: expected an array of float32, got float64"),
+        ({"x": X.astype(">f4")}, "got >f4"),
+        ({"x": [1.0]}, "got list"),
+        ({"x": 4096}, "got int"),
+        ({"y": read_only(X.copy())}, "read-only"),
+        ({"y": np.ones(128, np.float32)[::2]}, "not contiguous"),
+        ({"n": -1}, "-1 is outside the range of uint32, 0 to 4294967295"),
+        ({"n": np.int64(2**32)}, "outside the range"),
+        ({"n": 64.0}, "expected an integer"),
+        ({"a": 1e39}, "outside the range of float32"),
+        ({"a": 10**400}, "outside the range of float32"),
+        ({"a": "2"}, "expected a number"),
+        ({"a": X}, "an array of shape"),
+        ({"grid": 0}, "grid must be one to three positive integers"),
+        ({"grid": 1.0}, "grid must be"),
+        ({"grid": (1, 1, 1, 1)}, "grid must be"),
+        ({"grid": 2**26}, "below 2³²"),
+        ({"block": 128}, r"built for block=\(64, 1, 1\)"),
+        ({"lds_bytes": 65537}, "65537 bytes of LDS"),
+        ({"lds_bytes": -1}, "number of bytes"),
+        ({"grid": 2401, "cooperative": True}, "all 2401 workgroups resident.*holds 2400"),
+        ({"program": "saxpy"}, "takes a Program"),
+    ],
+)
+def test_a_bad_launch_is_refused_before_anything_runs(change, message):
+    y = X.copy()
+    args = {name: change.get(name, value) for name, value in {"a": 2.0, "x": X, "y": y, "n": 64}.items()}
+    options = {"program": samples.program("saxpy"), "grid": 1, "args": tuple(args.values())}
+    device = Emulator("gfx906", gpu="mi50")
+    with pytest.raises(LaunchError, match=message):
+        device.launch(**options | {key: value for key, value in change.items() if key not in args})
+    assert device.last_run is None
+    np.testing.assert_array_equal(y, X)
+
+
+def test_a_kernel_without_a_fixed_block_needs_one_within_its_limit():
+    device, program, out = Emulator("gfx906"), assemble(samples.STORE, "gfx906"), np.zeros(1, np.uint32)
+    with pytest.raises(LaunchError, match="give block"):
+        device.launch(program, 1, (out, 1))
+    with pytest.raises(LaunchError, match="over the 256 threads"):
+        device.launch(program, 1, (out, 1), block=(16, 17))
+    with pytest.raises(LaunchError, match="takes 4 bytes"):
+        device.launch(program, 1, (out, np.int64(1)), block=1)
+    with pytest.raises(LaunchError, match=r"needs an \.amdhsa_kernel"):
+        device.launch(assemble("s_endpgm", "gfx906"), 1, (), block=1)
+
+
+@pytest.mark.parametrize(
+    ("built", "here", "message"),
+    [
+        ("gfx900", "gfx906", "built for gfx900, and this device is gfx906"),
+        ("gfx90a:xnack+", "gfx90a:xnack-", "xnack settings differ"),
+        ("gfx942:sramecc-:xnack-", "gfx942:sramecc+:xnack-", "sramecc settings differ"),
+    ],
+)
+def test_a_program_for_another_target_is_refused(built, here, message):
+    with pytest.raises(LaunchError, match=message):
+        Emulator(here).launch(link(listing(built, arguments=())), 1)
+
+
+def test_a_program_marked_cooperative_is_always_launched_so():
+    marked = listing(arguments=(), cooperative=True, lds_bytes=32768)
+    device = Emulator("gfx906:xnack-", gpu="mi50")
+    assert device.launch(link(marked), 120).instructions == 120 * 2 * 2
+    with pytest.raises(LaunchError, match="holds 120"):
+        device.launch(link(marked), 121)
+    with pytest.raises(LaunchError, match="gfx803 has no cooperative launch"):
+        Emulator("gfx803").launch(link(attrs.evolve(listing("gfx803"), arguments=(), cooperative=True)), 1)
+
+
+def test_bad_device_arrays_are_refused():
+    device = Emulator("gfx906")
+    for shape, dtype in ((-1, "f4"), (1.5, "f4"), (4, "nothing"), (4, object), (2**50, "u1")):
+        with pytest.raises(LaunchError, match=r"cannot make|are over"):
+            device.empty(shape, dtype)
+    with pytest.raises(LaunchError, match="cannot copy"):
+        device.empty(4, "f4").copy_from(X)
+    with pytest.raises(LaunchError, match="another device"):
+        device.launch(samples.program("saxpy"), 1, (2.0, X, Emulator("gfx906").to_device(X), 64))
+
+
+def test_another_librarys_host_array_is_updated_in_place():
+    y = X.copy()
+
+    class Tensor:
+        __dlpack__, __dlpack_device__ = y.__dlpack__, y.__dlpack_device__
+
+    Emulator("gfx906").launch(samples.program("saxpy"), 1, (2.0, X, Tensor(), 64))
+    np.testing.assert_array_equal(y, 3 * X)
