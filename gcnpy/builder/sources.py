@@ -1,5 +1,6 @@
 """Finding the author's line of Python behind an instruction, a value or an error."""
 
+import ast
 import contextlib
 import functools
 import linecache
@@ -16,13 +17,13 @@ _PACKAGE = Path(__file__).parent.parent
 _MACHINERY = [_PACKAGE / folder for folder in ("builder", "isa", "passes")]
 _NAMED = re.compile(r"\s*(?:(?:self\.)?(\w+)\s*(?::[^=]+)?=[^=]|with .* as (\w+):)")
 
-
 _source = functools.lru_cache(maxsize=4096)(Source)
 
 
 @functools.cache
 def _is_machinery(file: str) -> bool:
-    return file == contextlib.__file__ or any(Path(file).is_relative_to(folder) for folder in _MACHINERY)
+    standard = (contextlib.__file__, functools.__file__)
+    return file in standard or any(Path(file).is_relative_to(folder) for folder in _MACHINERY)
 
 
 def caller() -> Source:
@@ -38,12 +39,37 @@ def assigned_name(source: Source) -> str | None:
     return match and (match[1] or match[2])
 
 
+def jump_out_of(block: Source) -> tuple[str, Source] | None:
+    """A `return`, `break` or `continue` that is sure to run in the `with` statement at a line."""
+    jump = _jumps(tuple(linecache.getlines(block.file))).get(block.line)
+    return jump and (type(jump).__name__.lower(), Source(block.file, jump.lineno))
+
+
+@functools.lru_cache(maxsize=64)
+def _jumps(lines: tuple[str, ...]) -> dict[int, ast.stmt]:
+    try:
+        tree = ast.parse("".join(lines))
+    except SyntaxError:  # a notebook's magics, or a file that has changed
+        return {}
+    return {
+        line: statement
+        for node in ast.walk(tree)
+        if isinstance(node, ast.With)
+        for statement in node.body
+        if isinstance(statement, ast.Return | ast.Break | ast.Continue)
+        for line in range(node.lineno, node.items[-1].context_expr.lineno + 1)
+    }
+
+
 def point_at(error: BuildError, source: Source | None = None) -> BuildError:
     """Put a line before an error's message: by default the author's innermost one in its traceback."""
+    if getattr(error, "is_located", False):
+        return error
     for frame, line in traceback.walk_tb(None if source else error.__traceback__):
         if not _is_machinery(frame.f_code.co_filename):
             source = Source(frame.f_code.co_filename, line)
     if source and not str(error).startswith(f"{source}:"):
         text = linecache.getline(*source).strip()
         error.args = (f"{source}: {error}" + (f"\n    {text}" if text else ""),)
+        vars(error)["is_located"] = True
     return error

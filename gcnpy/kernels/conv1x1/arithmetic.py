@@ -14,13 +14,12 @@ class Accumulators:
         self._plan = plan
         dtype: type[Value] = f32 if plan.problem.format.is_float else i32
         self.all = asm.vgpr(dtype, plan.accumulators, name="sums")
-        self.of_channel = [
-            [value for m in range(plan.images) for value in self.row(k, m)] for k in range(plan.channels)
-        ]
+        each, size = list(self.all), plan.images * plan.pixels
+        self.of_channel = [each[k * size : (k + 1) * size] for k in range(plan.channels)]
 
-    def row(self, channel: int, image: int) -> Value:
-        first = (channel * self._plan.images + image) * self._plan.row_stride
-        return self.all[first : first + self._plan.pixels]
+    def start(self, channel: int, image: int) -> int:
+        """Where a row is in the tuple."""
+        return (channel * self._plan.images + image) * self._plan.pixels
 
 
 class Arithmetic:
@@ -82,7 +81,7 @@ class Arithmetic:
         return word.view(f16)[place].astype(f32)
 
     def _dword(self, elements: list[Element]) -> Value:
-        """Consecutive channels in one register. If they came in several, each has the same place in its own."""
+        """Consecutive channels in one register. If they came in several, they have the same place in each."""
         asm, words, place = self._asm, [element.word for element in elements], elements[0].place
         if words[0] is words[1]:
             return words[0]

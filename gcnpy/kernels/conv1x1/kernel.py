@@ -32,7 +32,7 @@ def convolve(asm: Builder, plan: Plan, x: ConstPtr[Any], w: ConstPtr[Any], y: Pt
 
 
 def sum_channels(asm: Builder, streams: Streams, arithmetic: Arithmetic, channels: int, step: int) -> None:
-    """Each step is multiplied while the next one's loads are in flight. Nothing is loaded past the last channel."""
+    """Each step is multiplied while the next one's loads are in flight. None loads past the last channel."""
     current = streams.prefetch(min(step, channels))
     left = channels - current.channels
     if rounds := left // (2 * step):

@@ -1,7 +1,8 @@
 """Which tile each lane computes.
 
-No access needs a range check: a tile that would hang over an edge of the tensor slides back inside, and repeats
-some of its neighbour's results, bit for bit. A lane with nothing to do loads what another does, and stores nothing.
+No access needs a range check: a tile that would hang over an edge of the tensor slides back inside, and
+repeats some of its neighbour's results, bit for bit. A lane with nothing to do loads what another lane
+does, and stores nothing.
 """
 
 import functools

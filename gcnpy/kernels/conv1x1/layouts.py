@@ -12,7 +12,7 @@ from gcnpy.kernels.conv1x1.problem import Format
 
 @attrs.frozen
 class Layout:
-    """How an array of `plain` shape is stored. Its channels, on axis 1, are padded with zeros to whole vectors."""
+    """How an array of `plain` shape is stored. Its channels, on axis 1, are padded to whole vectors."""
 
     format: Format
     plain: tuple[int, ...]

@@ -1,10 +1,13 @@
 """Buffer accesses at constant distances from one offset in each lane."""
 
 import copy
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import Any
 
 from gcnpy import Builder, ConstPtr, Ptr, Value, u8, u32, u64
+
+Piece = tuple[int, int, Value]
+"""A distance and a size in bytes, and the data."""
 
 IMMEDIATES = range(4096)
 _SUFFIXES = {1: "byte", 2: "short", 4: "dword", 8: "dwordx2", 12: "dwordx3", 16: "dwordx4"}
@@ -13,13 +16,13 @@ _SUFFIXES = {1: "byte", 2: "short", 4: "dword", 8: "dwordx2", 12: "dwordx3", 16:
 class Rows:
     """The distances go in the immediate and the scalar offset, so that they cost no vector work.
 
-    Every access lies inside the tensor, so it does not matter whether the range check counts the scalar offset.
+    Every access lies inside the tensor, so it does not matter whether the range check counts the scalar
+    offset. Up to `keep` scalar offsets stay in SGPRs from their first use; the others are made each time.
     """
 
     def __init__(
         self, asm: Builder, start: ConstPtr[Any] | Ptr[Any], size: int, lane_offset: Value, *, keep: int = 0
     ) -> None:
-        """`keep` scalar offsets stay in SGPRs from their first use."""
         self._asm = asm
         self._descriptor = asm.buffer(start.view(u8), size).descriptor
         self._lane_offset = lane_offset
@@ -37,33 +40,29 @@ class Rows:
 
     def load(self, accesses: list[tuple[int, int]], into: Iterable[Value | None]) -> list[Value]:
         """Each access is a distance and a size."""
-        places = self._places(at for at, _ in accesses)
-        return [
-            self._access(f"load_{'u' * (size < 4)}{_SUFFIXES[size]}", *place, out=out)
-            for (_, size), place, out in zip(accesses, places, into, strict=False)
-        ]
+        loaded: list[Value] = []
+        latest: dict[int, Value] = {}
+        for (distance, size), out in zip(accesses, into, strict=False):
+            scalar, offset = self._split(distance, latest)
+            load = getattr(self._asm, f"buffer_load_{'u' * (size < 4)}{_SUFFIXES[size]}")
+            loaded.append(
+                load(self._lane_offset, self._descriptor, scalar, offen=True, offset=offset, out=out)
+            )
+        return loaded
 
-    def store(self, accesses: list[tuple[int, int]], data: Iterable[Value]) -> None:
-        places = self._places(at for at, _ in accesses)
-        for (_, size), place, value in zip(accesses, places, data, strict=True):
-            self._access(f"store_{_SUFFIXES[size]}", *place, value)
+    def store(self, pieces: Iterable[Piece]) -> None:
+        latest: dict[int, Value] = {}
+        for distance, size, data in pieces:
+            scalar, offset = self._split(distance, latest)
+            store = getattr(self._asm, f"buffer_store_{_SUFFIXES[size]}")
+            store(data, self._lane_offset, self._descriptor, scalar, offen=True, offset=offset)
 
-    def _access(
-        self, operation: str, scalar: Value | int, offset: int, *data: Value, **out: Value | None
-    ) -> Any:
-        instruction = getattr(self._asm, f"buffer_{operation}")
-        return instruction(
-            *data, self._lane_offset, self._descriptor, scalar, offen=True, offset=offset, **out
-        )
-
-    def _places(self, distances: Iterable[int]) -> Iterator[tuple[Value | int, int]]:
-        latest: dict[int, Value | int] = {}
-        for distance in distances:
-            known = self._kept | latest
-            base = next((base for base in known if distance - base in IMMEDIATES), distance)
-            if base not in known:
-                known[base] = scalar = self._asm.sgpr(u32, init=base)
-                latest = {base: scalar}
-                if len(self._kept) <= self._keep:
-                    self._kept[base] = scalar
-            yield known[base], distance - base
+    def _split(self, distance: int, latest: dict[int, Value]) -> tuple[Value | int, int]:
+        """A scalar offset and an immediate. `latest` remembers the last scalar offset that was made."""
+        for base, known in (self._kept | latest).items():
+            if distance - base in IMMEDIATES:
+                return known, distance - base
+        scalar_offset = self._asm.sgpr(u32, init=distance)
+        latest.clear()
+        (self._kept if len(self._kept) <= self._keep else latest)[distance] = scalar_offset
+        return scalar_offset, 0

@@ -62,7 +62,7 @@ class Conv1x1(LibraryOp):
         self._plan(target).check_fits()
 
     def generate(self, target: Target) -> Program:
-        fields = self.tuned(target).parameters() | {"tuning": self._plan(target).tuning}
+        fields = self.parameters() | {"tuning": self._plan(target).tuning}
         listed = " ".join(f"{name}={value}" for name, value in fields.items() if value is not None)
         return kernel.generate(self._plan(target), f"1x1 convolution\n{listed}")
 
@@ -74,9 +74,8 @@ class Conv1x1(LibraryOp):
         return attrs.evolve(self, tuning=self._plan(target).tuning)
 
     def candidates(self, target: str | Target) -> Iterator[Self]:
-        return (
-            attrs.evolve(self, tuning=plan.tuning) for plan in default.plans(self._problem, as_target(target))
-        )
+        tunings = default.worth_trying(self._problem, as_target(target))
+        return (attrs.evolve(self, tuning=tuning) for tuning in tunings)
 
     def __call__(self, x: Any, w: Any, *, device: Device | None = None) -> Array:  # type: ignore[override]
         call, stored = Call(self, device), FORMATS[self.dtype].numpy
@@ -130,7 +129,7 @@ class Conv1x1(LibraryOp):
 
     @property
     def _filters(self) -> Layout:
-        """The weights by output and input channel. Backward, these two axes are stored the other way round."""
+        """The weights by output and input channel. Backward stores these axes the other way round."""
         return attrs.evolve(self._x, plain=(self._y.channels, self._x.plain[1]))
 
     @property
@@ -178,7 +177,6 @@ class Conv1x1(LibraryOp):
 def _checked(name: str, value: ArrayLike, shape: tuple[int, ...], dtype: Any) -> NDArray[Any]:
     array = value.numpy() if isinstance(value, DeviceArray) else np.asarray(value)
     if (array.shape, array.dtype) != (shape, dtype):
-        raise LaunchError(
-            f"Conv1x1: {name} must be {np.dtype(dtype)} of shape {shape}, not {array.dtype} of shape {array.shape}"
-        )
+        wanted, given = f"{np.dtype(dtype)} of shape {shape}", f"{array.dtype} of shape {array.shape}"
+        raise LaunchError(f"Conv1x1: {name} must be {wanted}, not {given}")
     return array

@@ -1,21 +1,20 @@
 """Narrowing the sums to the output type, and storing them."""
 
 import contextlib
-import itertools
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 from gcnpy import Builder, Ptr, Value, u8, u32
 from gcnpy.kernels.conv1x1.arithmetic import Accumulators
 from gcnpy.kernels.conv1x1.lanes import Tile
-from gcnpy.kernels.conv1x1.memory import Rows
+from gcnpy.kernels.conv1x1.memory import Piece, Rows
 from gcnpy.kernels.conv1x1.plan import Plan, pieces
 
 WIDEST_STORE = 16
 
 
 class Output:
-    """It takes its addresses from the tile at once, so that less has to stay in registers through the loop."""
+    """It takes its addresses from the tile at once, so that less stays in registers through the loop."""
 
     def __init__(self, asm: Builder, plan: Plan, y: Ptr[Any], tile: Tile) -> None:
         self._asm, self._plan, self._active = asm, plan, tile.active
@@ -28,32 +27,41 @@ class Output:
 
     def store(self, sums: Accumulators) -> None:
         asm, plan, y = self._asm, self._plan, self._plan.problem.y
-        rows = list(itertools.product(range(plan.images), range(0, plan.channels, y.vector)))
-        stores, offsets = pieces(y.span(plan.pixels), WIDEST_STORE), plan.image_offsets
-        accesses = [(y.row(offsets[m], k) + at, size) for m, k in rows for at, size in stores]
         with contextlib.nullcontext() if self._active is None else asm.where(self._active):
-            data = (value for m, k in rows for value in self._row(sums, m, k, stores))
-            Rows(asm, self._start, y.nbytes, self._lane_offset).store(accesses, data)
+            rows = Rows(asm, self._start, y.nbytes, self._lane_offset)
+            rows.store(
+                (y.row(offset, k) + at, size, data)
+                for m, offset in enumerate(plan.image_offsets)
+                for k in range(0, plan.channels, y.vector)
+                for at, size, data in (self._whole if y.bits == 32 else self._narrowed)(sums, k, m)
+            )
 
-    def _row(
-        self, sums: Accumulators, image: int, channel: int, stores: list[tuple[int, int]]
-    ) -> Iterator[Value]:
-        """What each store of a row writes, converted just before it."""
-        y, per_dword = self._plan.problem.y, self._plan.problem.format.per_dword
-        rows = [sums.row(channel + within, image) for within in range(y.vector)]
-        values = [value for pixel in zip(*rows, strict=True) for value in pixel]
-        for at, size in stores:
-            first, stop = 8 * at // y.bits, 8 * (at + size) // y.bits
-            if per_dword == 1:
-                yield rows[0][first:stop]
-                continue
-            part, data = values[first:stop], self._asm.vgpr(u32, max(1, size // 4))
+    def _whole(self, sums: Accumulators, channel: int, image: int) -> Iterator[Piece]:
+        """A row of f32, straight from its registers."""
+        first = sums.start(channel, image)
+        lone = first % 2 * self._plan.target.aligned_tuples
+        if lone:
+            yield 0, 4, sums.all[first]
+        for at, size in pieces(4 * (self._plan.pixels - lone), WIDEST_STORE):
+            start = first + lone + at // 4
+            yield at + 4 * lone, size, sums.all[start : start + size // 4]
+
+    def _narrowed(self, sums: Accumulators, channel: int, image: int) -> Iterator[Piece]:
+        """A row of a narrower type, each piece converted just before its store."""
+        plan, y = self._plan, self._plan.problem.y
+        per_dword = plan.problem.format.per_dword
+        starts = [sums.start(channel + within, image) for within in range(y.vector)]
+        values = [sums.all[start + pixel] for pixel in range(plan.pixels) for start in starts]
+        for at, size in pieces(y.span(plan.pixels), WIDEST_STORE):
+            part = values[8 * at // y.bits : 8 * (at + size) // y.bits]
+            data = self._asm.vgpr(u32, max(1, size // 4))
             for index, word in enumerate(data):
                 self._narrow(part[index * per_dword : (index + 1) * per_dword], word)
             if self._skipped_bits is not None:
-                for word, above in zip(data, [*list(data)[1:], 0], strict=True):
+                for index, word in enumerate(data):
+                    above = data[index + 1] if index + 1 < len(data) else 0
                     self._asm.v_alignbit_b32(above, word, self._skipped_bits, out=word)
-            yield data
+            yield at, size, data
 
     def _narrow(self, values: Sequence[Value], word: Value) -> None:
         """Up to a dword of results, the first lowest."""

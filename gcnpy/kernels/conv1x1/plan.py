@@ -9,6 +9,7 @@ from gcnpy.kernels.conv1x1.tuning import Tuning, channel_shares
 
 LANES = 64
 SIMDS = 4
+USUAL_SGPRS = 92
 MOST_WIDENED = 16
 """Inputs that are held widened at once. More would hardly make the weights' conversions cheaper."""
 
@@ -21,7 +22,7 @@ def pieces(size: int, widest: int) -> list[tuple[int, int]]:
 
 
 class Plan:
-    """A tile is `channels` × `images` × `pixels` accumulators in one lane. It is never larger than the tensor."""
+    """A tile is `channels` × `images` × `pixels` sums in one lane, and is never larger than the tensor."""
 
     def __init__(self, problem: Problem, tuning: Tuning, target: Target) -> None:
         self.problem, self.tuning, self.target = problem, tuning, target
@@ -50,15 +51,15 @@ class Plan:
             )
 
         self.has_dot = has(target, problem.format.dot)
+        self.exchanges = self.has_dot and x.vector < per_dword
+        """Whether channels from several registers are brought into one, for a dot product."""
         self.has_mix = has(target, "v_mad_mix_f32") or has(target, "v_fma_mix_f32")
         # Scalar loads take whole, aligned dwords, and the scalar unit cannot transpose bytes cheaply.
         runs = (y.channels, self.channels) if problem.transposed else (x.channels, self.share)
         self.scalar_weights = x.vector == per_dword or not (
             any(run % per_dword for run in runs) or (problem.transposed and per_dword > 2)
         )
-        stored_whole = per_dword == 1 and self.pixels > 1
-        self.row_stride = self._aligned(self.pixels) if stored_whole else self.pixels
-        self.accumulators = self.channels * self.images * self.row_stride
+        self.accumulators = self.channels * self.images * self.pixels
 
     @property
     def image_offsets(self) -> list[int]:
@@ -104,27 +105,34 @@ class Plan:
         each = target.vgpr_file // ceil_div(self.tuning.waves, SIMDS)
         return min(target.vgprs, each - each % target.vgpr_granule)
 
+    @property
+    def groups_per_cu(self) -> int:
+        return self.target.groups_per_cu(self.threads, self.vgprs, USUAL_SGPRS)
+
+    @property
+    def fits(self) -> bool:
+        return self.vgprs <= self.vgpr_limit and self.grid[0] * self.threads < 2**32
+
     def check_fits(self) -> None:
-        tuning, target = self.tuning, self.target
         require(
             self.vgprs <= self.vgpr_limit,
-            f"tuning {tuning}: it needs {self.vgprs} VGPRs, of which {self.accumulators} are the k_mult × n_mult × "
-            f"chunks_per_wave accumulators, and a workgroup of {self.threads} threads fits a compute unit of "
-            f"{target.processor} only with {self.vgpr_limit} or fewer",
+            f"tuning {self.tuning}: it needs {self.vgprs} VGPRs, of which {self.accumulators} are the "
+            f"k_mult × n_mult × chunks_per_wave accumulators, and a workgroup of {self.threads} threads fits "
+            f"a compute unit of {self.target.processor} only with {self.vgpr_limit} or fewer",
         )
-        require(
-            self.grid[0] * self.threads < 2**32,
-            f"tuning {tuning}: the grid must stay below 2³² threads in each dimension; give each lane more",
-        )
+        require(self.fits, f"tuning {self.tuning}: the grid must stay below 2³² threads; give each lane more")
 
     @property
     def _loop_vgprs(self) -> int:
         problem = self.problem
         addresses = 2 + (self.tuning.waves_c_in_group > 1) + (problem.y.vector * problem.y.bits < 8)
-        exchanges = self.has_dot and problem.x.vector < problem.format.per_dword
-        temporaries = (1 if problem.format.per_dword == 2 else 5) if exchanges else int(self.widens)
+        temporaries = (1 if problem.format.per_dword == 2 else 5) if self.exchanges else int(self.widens)
         gathered = 0 if self.scalar_weights else 3
-        return self._aligned(self.accumulators) + 2 * self.step_vgprs + addresses + temporaries + gathered
+        # Single registers can fill the gaps that aligned loads of three leave.
+        rows = 2 * self.images * self.step // problem.x.vector
+        gaps = rows * sum(size == 12 for _, size in self.row_loads) * self.target.aligned_tuples
+        singles = max(0, addresses + temporaries + gathered - gaps)
+        return self._aligned(self.accumulators) + 2 * self.step_vgprs + singles
 
     def _aligned(self, registers: int) -> int:
         return registers + registers % 2 * self.target.aligned_tuples

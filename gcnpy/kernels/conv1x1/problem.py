@@ -46,7 +46,7 @@ FORMATS = {
 
 
 class Tensor(NamedTuple):
-    """[images][channels / vector][pixels][vector]. A row, which is all the pixels of one vector, is whole bytes.
+    """[images][channels / vector][pixels][vector]. A row, the pixels of one vector, is whole bytes.
 
     Offsets are in bytes, and may be asked of Python numbers or of kernel values.
     """

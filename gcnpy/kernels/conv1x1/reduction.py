@@ -9,15 +9,13 @@ WIDTH = 4
 """The registers of one LDS access."""
 MOST_READS = 4
 _ROW_BYTES = 4 * LANES
-_USUAL_SGPRS = 80
 
 
 def round_size(plan: Plan) -> int:
     """The accumulators that pass through LDS between two barriers: as many as cost no occupancy, or four."""
     target, tuning = plan.target, plan.tuning
     writers = tuning.waves - tuning.waves_k_in_group
-    groups = target.groups_per_cu(plan.threads, plan.vgprs, _USUAL_SGPRS)
-    room = target.lds_bytes // groups // (_ROW_BYTES * writers) // WIDTH * WIDTH
+    room = target.lds_bytes // plan.groups_per_cu // (_ROW_BYTES * writers) // WIDTH * WIDTH
     whole = plan.accumulators + -plan.accumulators % WIDTH
     return whole if whole <= max(room, 2 * WIDTH) else max(WIDTH, room // (2 * WIDTH) * WIDTH)
 

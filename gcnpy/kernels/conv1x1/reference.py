@@ -30,7 +30,7 @@ def expected(problem: Problem, x: NDArray[Any], w: NDArray[Any]) -> NDArray[Any]
 
 @np.errstate(over="ignore", invalid="ignore")
 def error_bound(x: NDArray[Any], w: NDArray[Any]) -> NDArray[np.float64]:
-    """For floats. It holds for any order of summation, fused or not, and whether or not denormals are flushed."""
+    """For floats. It holds for any order of summation, fused or not, with denormals flushed or kept."""
     info, terms = np.finfo(x.dtype), x.shape[1]
     result = abs(w.astype(np.float64) @ x.astype(np.float64))
     x, w = abs(x.astype(np.float64)), abs(w.astype(np.float64))

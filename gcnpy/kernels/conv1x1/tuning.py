@@ -97,7 +97,7 @@ def broken_rule(problem: Problem, tuning: Tuning) -> str | None:
     if tuning.k_mult % y.vector:
         return f"k_mult must be a multiple of {y.vector}, the channels in an output vector"
     if tuning.chunks_per_wave % pixels_per_dword:
-        return f"chunks_per_wave must be a multiple of {pixels_per_dword}, the pixels in a dword of planar {name}"
+        return f"chunks_per_wave must be a multiple of {pixels_per_dword}, the pixels in a dword of {name}"
     if read_pixels > tuning.chunks_per_wave:
         return f"read_size loads {read_pixels} pixels at once, which is more than chunks_per_wave"
     if weight_dwords > MAX_WEIGHT_DWORDS:
