@@ -15,17 +15,19 @@ import attrs
 import numpy as np
 
 import gcnpy
-from gcnpy import kernels
 from gcnpy.isa.instruction import Instruction
 from gcnpy.isa.operands import Imm, Label
 from gcnpy.isa.targets import TARGETS
+from gcnpy.kernels import BatchNorm, Conv1x1, Copy, Gemm
 from gcnpy.passes import flow
 from gcnpy.passes.check import check
+from gcnpy.passes.counters import MAX_LGKMCNT
 from gcnpy.passes.nops import hazards
 from gcnpy.passes.waits import missing_waits
 from tests.clang import corpus
 
 AUTHORS = ("clang-O0", "clang-O2", "gcnpy")
+SPILLS = ("v_writelane_b32", "v_accvgpr_write_b32", "buffer_store_dword")
 Code = list[Instruction | Label]
 
 
@@ -51,15 +53,15 @@ class Verdict(NamedTuple):
 
 def library(target: str) -> list[gcnpy.Op]:
     """Small problems that still go round their loops."""
-    ops: list[gcnpy.Op] = [kernels.Copy(nbytes=100_003)]
+    ops: list[gcnpy.Op] = [Copy(nbytes=100_003)]
     for dtype in ("f32", "f16"):
-        ops.append(kernels.BatchNorm(n=4, c=2, h=14, w=14, dtype=dtype))
+        ops.append(BatchNorm(n=4, c=2, h=14, w=14, dtype=dtype))
         ops += [
-            kernels.Conv1x1(n=1, c=64, k=16, h=7, w=7, dtype=dtype, direction=direction)
+            Conv1x1(n=1, c=64, k=16, h=7, w=7, dtype=dtype, direction=direction)
             for direction in ("forward", "backward")
         ]
     if TARGETS[target].agprs:
-        ops += [kernels.Gemm(m=64, n=64, k=160, dtype=dtype) for dtype in ("f16", "bf16")]
+        ops += [Gemm(m=64, n=64, k=160, dtype=dtype) for dtype in ("f16", "bf16")]
     return ops
 
 
@@ -108,6 +110,8 @@ def study(subject: Subject, chosen: Callable[[], bool] = lambda: True) -> Iterat
                 kind = ""
             elif findings[0].instruction.mnemonic == "s_barrier":
                 kind = "an LDS write before a barrier, which no other wave then touches"
+            elif findings[0].mend.endswith((f"vmcnt({target.max_vmcnt - 1})", f"lgkmcnt({MAX_LGKMCNT - 1})")):
+                kind = "a full counter, which the emulator takes to stall rather than overflow"
             else:
                 kind = "needed only on a path that the test's input does not take"
             yield Verdict(program.name, mutant, bool(findings), emulated, kind)
@@ -166,8 +170,8 @@ def _purpose(program: gcnpy.Program, code: list[Instruction], mutated: Code, mut
         rules -= Counter(str(hazard.rule) for _, hazard in hazards(before, target, strict=True))
         if rules:
             return f"unchecked rule: {min(rules)}"
-        if code[at - 1].mnemonic == code[at + 1].mnemonic == "v_writelane_b32":
-            return "inside the spill of an SGPR pair, which LLVM takes for a write of the pair"
+        if code[at - 1].mnemonic == code[at + 1].mnemonic in SPILLS:
+            return "inside the spill of a tuple, whose first step LLVM takes for a write of it"
         return "more wait states than any rule asks"
 
     earlier = [inst for inst in code[:at] if inst.mnemonic not in ("s_waitcnt", "s_nop")]
