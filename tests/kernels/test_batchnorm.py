@@ -80,6 +80,7 @@ def test_any_shape_and_tuning(device, dtype):
     matches()
 
 
+@pytest.mark.parametrize("target", ["gfx803", "gfx900", "gfx90a"])
 def test_f16_denormals_are_kept_except_by_mad_mix(device):
     op = routed("held", "f16", device.target)
     x, scale, bias = sample(op)
@@ -196,6 +197,7 @@ def test_huge_tensors(target, c, tmp_path):
         np.testing.assert_allclose(result, expected, rtol=1e-3, atol=1e-6)
 
 
+@pytest.mark.parametrize("target", ["gfx803", "gfx900", "gfx906", "gfx942"])
 def test_the_largest_channel_of_the_original_is_read_once(target):
     op = BatchNorm(n=64, c=1, h=32, w=32, dtype="f16", groups_per_channel=1)
     device = gcnpy.Emulator(target)
@@ -215,6 +217,7 @@ def test_the_largest_channel_of_the_original_is_read_once(target):
     assert program.metadata[".kernarg_segment_size"] == 10 * 8 + 2 * 4
 
 
+@pytest.mark.parametrize("target", ["gfx803", "gfx906", "gfx942"])
 def test_few_channels_are_split_where_the_launch_can_be_cooperative(device):
     few, many = BatchNorm(n=9, c=2, h=28, w=28, loads=2), BatchNorm(n=9, c=256, h=28, w=28)
     is_split = device.target.processor != "gfx803"

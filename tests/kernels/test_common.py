@@ -5,6 +5,7 @@ import pytest
 import gcnpy
 from gcnpy.kernels import BatchNorm, Copy
 from gcnpy.kernels.common import choice, flag, integer
+from gcnpy.testing import check_op
 
 
 @attrs.frozen(kw_only=True)
@@ -52,3 +53,10 @@ def test_one_device_input_keeps_all_results_on_the_device():
 def test_a_target_is_no_device():
     with pytest.raises(gcnpy.LaunchError, match=r"gcnpy\.Emulator"):
         Copy(nbytes=4)(np.zeros(1, np.uint32), device="gfx906")
+
+
+@pytest.mark.parametrize(
+    "op", [Copy(nbytes=70_001), BatchNorm(n=6, c=2, h=9, w=9)], ids=["copy", "batchnorm"]
+)
+def test_candidates_match_the_reference(op):
+    check_op(op, examples=5)
