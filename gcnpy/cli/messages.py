@@ -27,7 +27,7 @@ def _at(file: str, line: int | None, message: str, text: str | None) -> str:
 
 
 def _is_users(filename: str) -> bool:
-    installed = [Path(__file__).parents[1], *(sysconfig.get_path(name) for name in ("stdlib", "purelib"))]
+    installed = [Path(__file__).parents[1], *(Path(sysconfig.get_path(n)) for n in ("stdlib", "purelib"))]
     path = Path(filename)
     return (
         path.is_file() and "site-packages" not in path.parts and not any(map(path.is_relative_to, installed))

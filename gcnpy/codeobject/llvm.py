@@ -136,7 +136,7 @@ def compile_source(
 ) -> bytes:
     """Compile OpenCL C (`cl`) or C (`c`) to a code object, or to its assembly text.
 
-    There are no libraries, and none of OpenCL's headers (the ziglang wheel lacks them): only clang's builtins.
+    There are only clang's builtins: no libraries, nor OpenCL's headers, which the ziglang wheel lacks.
     """
     files = {f"kernel.{language}": source.encode()}
     bare = ("-nogpulib", "-cl-no-stdinc") if language == "cl" else ("-nogpulib",)

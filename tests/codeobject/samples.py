@@ -27,7 +27,9 @@ kernel BLOCK void echo(global long *out, char a, ushort b, int c, long d, double
 
 constant int low[4] = {2, 3, 5, 7}, high[4] = {11, 13, 17, 19};
 constant int *constant tables[2] = {low, high};
-__attribute__((noinline)) int pick(uint i) { return ((constant int *volatile constant *)tables)[i / 4][i % 4]; }
+__attribute__((noinline)) int pick(uint i) {
+    return ((constant int *volatile constant *)tables)[i / 4][i % 4];
+}
 kernel void primes(global int *out) { out[ID] = pick(ID); }
 
 kernel void shape(global uint *out) {

@@ -188,7 +188,8 @@ def test_clangs_assembly_gives_clangs_code_object():
 
 
 def test_padding_is_not_code_but_a_last_zero_dword_is():
-    text = ".type a,@function\n.type b,@function\na: s_endpgm\ns_load_dword s0, s[0:1], 0\n.p2align 8\nb: s_endpgm"
+    text = ".type a,@function\n.type b,@function\n"
+    text += "a: s_endpgm\ns_load_dword s0, s[0:1], 0\n.p2align 8\nb: s_endpgm"
     assert len(assemble(text, "gfx906", name="a").machine_code) == 12
 
 
