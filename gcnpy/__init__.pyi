@@ -1,3 +1,4 @@
+from .analysis.timing import Estimate as Estimate, estimate as estimate
 from .builder.abi import Abi as Abi
 from .builder.buffers import Buffer as Buffer
 from .builder.builder import Builder as Builder
@@ -43,3 +44,4 @@ from .isa.operands import Imm as Imm
 from .isa.table import has as has
 from .isa.targets import Target as Target, as_target as as_target
 from .op import Op as Op
+from .tuning import tune as tune

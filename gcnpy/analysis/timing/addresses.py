@@ -1,0 +1,98 @@
+"""Where the memory instructions of a sample of waves go."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gcnpy.analysis.timing.waves import Waves
+from gcnpy.emulator.buffers import Request, Resource
+from gcnpy.emulator.memory import SCRATCH_BASE, SLOT_BITS
+from gcnpy.emulator.semantics.operation import Array
+from gcnpy.emulator.transfer import Item
+from gcnpy.isa.instruction import Instruction
+from gcnpy.isa.operands import Reg
+from gcnpy.isa.targets import LANES
+
+
+class Touch(NamedTuple):
+    """One execution of a memory instruction. Arrays are shaped (row, 64), or (row, 1) for a scalar access."""
+
+    size: int
+    """Bytes in each lane."""
+    on: Array
+    """The lanes that are on and in range."""
+    addresses: Array | None
+    """None if they depend on data."""
+
+    def only(self, rows: Array) -> "Touch":
+        return Touch(self.size, self.on[rows], None if self.addresses is None else self.addresses[rows])
+
+
+def moves_data(inst: Instruction) -> bool:
+    return not inst.form.flags.isdisjoint(("load", "store", "atomic"))
+
+
+def touch(waves: Waves, inst: Instruction) -> Touch:
+    size = _size(inst)
+    if inst.form.unit == "smem":
+        return _scalar(waves, inst, size)
+    if inst.form.format in ("MUBUF", "MTBUF"):
+        return _buffer(waves, inst, size)
+    if inst.form.format == "SCRATCH":
+        return _scratch(waves, size)
+    parts = [src for src, slot in zip(inst.srcs, inst.form.srcs, strict=True) if "addr" in slot.name]
+    if not (parts and waves.knows(parts)):
+        return Touch(size, waves.on, None)
+    addresses = sum(map(waves.number, parts)) + inst.mods.get("offset", 0)
+    return Touch(size, waves.on, np.broadcast_to(addresses, waves.on.shape))
+
+
+def load_constants(waves: Waves, inst: Instruction, place: Touch) -> None:
+    """Of all that a scalar load can fetch, only the arguments and the dispatch packet are known."""
+    waves.forget(inst.dsts)
+    if place.addresses is None or "load" not in inst.form.flags or np.ptp(place.addresses):
+        return
+    address = int(place.addresses[0, 0]) & ~3
+    if (block := waves.dispatch.memory.near(address)) and address >= block.base:
+        data = block.data[address - block.base :][: place.size].tobytes().ljust(place.size, b"\0")
+        waves.write(inst.dsts[0], np.frombuffer(data, np.uint32)[:, None, None])
+
+
+def _size(inst: Instruction) -> int:
+    if "atomic" in inst.form.flags and inst.form.unit != "lds":
+        return 8 if inst.mnemonic.endswith(("_x2", "64")) else 4
+    if "_format_" in inst.mnemonic:
+        return 4 * len(inst.mnemonic.rpartition("_")[2])  # as in _xyzw
+    return 4 if inst.mnemonic in ("ds_append", "ds_consume") else Item.of(inst.mnemonic).size
+
+
+def _scalar(waves: Waves, inst: Instruction, size: int) -> Touch:
+    on = np.ones((waves.rows, 1), bool)
+    base, offset = inst.srcs[-2:]
+    if not (isinstance(base, Reg) and waves.knows((base, offset))):
+        return Touch(size, on, None)
+    start = waves.number(base) if base.width == 2 else Resource(waves.words(base).astype(np.int64)).base
+    return Touch(size, on, start + waves.number(offset) + inst.mods.get("offset", 0))
+
+
+def _buffer(waves: Waves, inst: Instruction, size: int) -> Touch:
+    vaddr, descriptor, soffset = operands = inst.srcs[-3:]
+    if not (isinstance(descriptor, Reg) and waves.knows(operands)):
+        return Touch(size, waves.on, None)
+    resource = Resource(waves.words(descriptor).astype(np.int64))
+    if resource.base[0, 0] >> SLOT_BITS == SCRATCH_BASE >> SLOT_BITS:
+        return _scratch(waves, size)
+    index = offset = None
+    if isinstance(vaddr, Reg):
+        index = vaddr.part(0) if "idxen" in inst.mods else None
+        offset = vaddr.part(vaddr.width - 1) if "offen" in inst.mods else None
+    offsets = waves.number(offset) + inst.mods.get("offset", 0) & 0xFFFFFFFF
+    request = Request(resource, waves.number(index), offsets, waves.number(soffset))
+    addresses, in_range = request.locate(0, min(size, 4), index is not None, waves.target, True)
+    return Touch(size, waves.on & in_range, np.broadcast_to(addresses, waves.on.shape))
+
+
+def _scratch(waves: Waves, size: int) -> Touch:
+    """The lanes of a wave lie side by side in scratch, which is small enough to stay in the caches."""
+    lanes = np.arange(waves.rows * LANES).reshape(-1, LANES)
+    return Touch(size, waves.on, SCRATCH_BASE + size * lanes)

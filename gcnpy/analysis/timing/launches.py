@@ -1,0 +1,134 @@
+"""`estimate`: from an `Op`, or a program with its grid, to a prediction."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import attrs
+import numpy as np
+
+from gcnpy.analysis.timing import model
+from gcnpy.analysis.timing.model import Estimate
+from gcnpy.analysis.timing.workload import Workload, measure
+from gcnpy.codeobject.arguments import Argument
+from gcnpy.codeobject.program import Program
+from gcnpy.devices.arrays import DeviceArray
+from gcnpy.devices.default import DEFAULT_TARGET
+from gcnpy.devices.device import Device, Run
+from gcnpy.devices.launch import Extent, Launch
+from gcnpy.emulator.dispatch import Dispatch
+from gcnpy.emulator.memory import SLOTS, Memory, base_address
+from gcnpy.emulator.options import Options
+from gcnpy.errors import BuildError, LaunchError
+from gcnpy.isa.gpus import Gpu, as_gpu, default_gpu
+from gcnpy.isa.targets import Target, as_target
+from gcnpy.op import Op
+
+
+def estimate(
+    subject: Op | Program,
+    grid: Extent | None = None,
+    args: Sequence[object] | None = None,
+    *,
+    block: Extent | None = None,
+    lds_bytes: int = 0,
+    gpu: str | None = None,
+    target: str | Target | None = None,
+) -> Estimate:
+    """Predict the time of an `Op`, or of a program with a grid and arguments as `Device.launch` takes them.
+
+    No array is read, so None will do for one. `gpu` defaults to the usual card of the target.
+    """
+    if isinstance(subject, Op):
+        if grid is not None or args is not None or block is not None or lds_bytes:
+            raise LaunchError("an Op brings its own launch; name the card by keyword, as in gpu='mi50'")
+        card, target = choose_card(gpu, target)
+        return model.predict(op_workload(subject, card, target), card)
+    if not isinstance(subject, Program):
+        hint = "; build it first, with .build(target)" * hasattr(subject, "build")
+        raise LaunchError(f"estimate takes an Op or a Program, not {type(subject).__name__}{hint}")
+    if grid is None:
+        raise LaunchError(f"say how many workgroups of {subject.name} to launch, as in grid=4")
+    card, target = choose_card(gpu, target or subject.target)
+    if args is None and not _needs_arguments(subject):
+        args = _stand_ins(subject)
+    desk = _Desk(card, target)
+    desk.launch(subject, grid, () if args is None else args, block, lds_bytes=lds_bytes)
+    return model.predict(desk.workloads[0], card)
+
+
+def choose_card(gpu: str | None, target: str | Target | None) -> tuple[Gpu, Target]:
+    """Either settles the other."""
+    card = default_gpu(as_target(target or DEFAULT_TARGET)) if gpu is None else as_gpu(gpu)
+    target = as_target(target or card.processor)
+    if target.processor != card.processor:
+        raise BuildError(f"{card.name} is a {card.processor}, not a {target}; try {default_gpu(target).name}")
+    return card, target
+
+
+def op_workload(op: Op, gpu: Gpu, target: Target) -> Workload:
+    op.validate(target)
+    program, desk = op.build(target), _Desk(gpu, target)
+    args = op.arguments(target)
+    if program.block is None or (args is None and _needs_arguments(program)):
+        # Only its call can tell what the Op passes.
+        op(*op.sample(np.random.default_rng(0)), device=desk)
+    else:
+        desk.launch(program, op.grid(target), _stand_ins(program) if args is None else args)
+    if len(desk.workloads) != 1:
+        raise LaunchError(
+            f"{type(op).__name__} made {len(desk.workloads)} launches on the given device, not one"
+        )
+    return desk.workloads[0]
+
+
+def _explicit(program: Program) -> list[Argument]:
+    return [argument for argument in program.arguments if not argument.hidden]
+
+
+def _needs_arguments(program: Program) -> bool:
+    """Whether any could be a size or a stride, as pointers and floats are not."""
+    return not all(a.pointer or (a.dtype is not None and a.dtype.kind == "f") for a in _explicit(program))
+
+
+def _stand_ins(program: Program) -> list[float | None]:
+    return [None if argument.pointer else 1.0 for argument in _explicit(program)]
+
+
+class _Nowhere(NamedTuple):
+    """Device memory that takes no room, and reads as zeros."""
+
+    nbytes: int
+    address: int = 0
+
+    def read(self) -> Any:
+        return np.zeros(self.nbytes, np.uint8)
+
+    def write(self, data: Any) -> None:
+        pass
+
+
+class _Desk(Device):
+    """Checks a launch as any device would, and measures it instead of running it."""
+
+    memory_bytes = 1 << 62
+
+    def __init__(self, gpu: Gpu, target: Target) -> None:
+        self.name, self.target, self.compute_units = gpu.name, target, gpu.compute_units
+        self.workloads: list[Workload] = []
+        self._gpu = gpu
+
+    def _allocate(self, nbytes: int) -> _Nowhere:
+        return _Nowhere(nbytes)
+
+    def _run(self, launch: Launch) -> Run:
+        # Each pointer gets a slot of the emulator's address space, with nothing in it.
+        places = (_Nowhere(0, base_address(slot, 0, False)) for slot in range(SLOTS, 0, -1))
+        values = tuple(
+            (argument, DeviceArray(self, next(places), (), np.dtype("u1")) if argument.pointer else value)
+            for argument, value in launch.values
+        )
+        program, kernargs = launch.program, attrs.evolve(launch, values=values).kernargs(id)
+        shape = launch.grid, launch.block, launch.lds_bytes
+        dispatch = Dispatch(program, program.target, *shape, kernargs, Memory(), Options())
+        self.workloads.append(measure(dispatch, self._gpu))
+        return Run()
