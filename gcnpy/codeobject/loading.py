@@ -47,7 +47,11 @@ def assemble_all(
         path, source = None, macro_assembly.clean(text)
     else:
         raise BuildError(f"assemble takes text or a Path, not {type(text).__name__}")
-    return _programs(macro_assembly.build(source, path, target, defines or {}, include_dirs), source)
+    data = macro_assembly.build(source, path, target, defines or {}, include_dirs)
+    try:
+        return _programs(data, source)
+    except BuildError as error:
+        raise BuildError(f"{path or macro_assembly.UNNAMED}: {error}") from None
 
 
 def load_all(file: File | bytes) -> list[Program]:

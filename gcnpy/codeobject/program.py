@@ -28,6 +28,7 @@ class Note(NamedTuple):
     source: Source | None
     comment: str | None
     probe: Probe | None
+    masked: bool
 
 
 @attrs.frozen
@@ -195,7 +196,7 @@ class Program:
         instructions = self._function_at(self.entry_address)
         if self._origin:
             for inst, note in zip(instructions, self._origin.notes, strict=True):
-                inst.source, inst.comment, inst.probe = note
+                inst.source, inst.comment, inst.probe, inst.masked = note
         return instructions
 
     @property
@@ -260,6 +261,8 @@ def link(listing: Listing) -> Program:
     """Write a listing's text, and have LLVM assemble and link it."""
     text = render(listing)
     code_object = llvm.assemble(text, listing.target)
-    notes = tuple(Note(i.source, i.comment, i.probe) for i in listing.code if type(i) is Instruction)
+    notes = tuple(
+        Note(i.source, i.comment, i.probe, i.masked) for i in listing.code if type(i) is Instruction
+    )
     origin = Origin(listing.arguments, listing.resources, notes)
     return Program(listing.symbol, listing.target, code_object, text, origin)

@@ -65,10 +65,13 @@ def test_the_text_explains_itself_and_holds_no_path_or_address():
 
 
 def test_builds_are_identical_and_keep_their_lines_through_a_pickle():
-    first, second = link(listing()), link(listing())
+    made = listing()
+    made.code[0].masked = True
+    first, second = link(made), link(listing())
     assert (first.text, first.code_object) == (second.text, second.code_object)
     copy = pickle.loads(pickle.dumps(first))
     assert copy.instruction_at(copy.entry_address).source.line == 24
+    assert [inst.masked for inst in copy.instructions] == [True, False]
 
 
 def test_labels_of_one_name_stay_apart():
