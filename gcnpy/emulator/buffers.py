@@ -45,7 +45,8 @@ class Resource(NamedTuple):
     @property
     def plain(self) -> bool:
         """Whether it is just a base and a size in bytes."""
-        return not (self.words[1] >> 16 | self.adds_lane).any()
+        flags = np.bitwise_or.reduce(self.words, axis=(1, 2)).tolist()
+        return not (flags[1] >> 16 or flags[3] >> 23 & 1)
 
     def field(self, word: int, low: int, bits: int) -> Array:
         return self.words[word] >> low & (1 << bits) - 1

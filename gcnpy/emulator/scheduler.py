@@ -18,7 +18,7 @@ PATIENCE = 32
 
 # A cohort is large enough to hide Python's cost for each step, and small enough for the processor's cache.
 _COHORT_WAVES = 1024
-_COHORT_BYTES = 12 << 20
+_COHORT_BYTES = 16 << 20
 # Past this much state, further workgroups start only if those that run seem to be waiting for them.
 _COMFORTABLE_BYTES = 320 << 20
 _STALLED_ROUNDS = 256

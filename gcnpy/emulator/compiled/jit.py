@@ -18,6 +18,9 @@ F16, F32, F64 = ir.HalfType(), ir.FloatType(), ir.DoubleType()
 
 _LOCK = threading.Lock()
 
+binding.initialize_native_target()
+binding.initialize_native_asmprinter()
+
 
 def _binary(integer: str, floating: str = "") -> Callable[["Value", "Value | float"], "Value"]:
     def apply(self: "Value", other: "Value | float") -> "Value":
@@ -76,7 +79,7 @@ class Value:
     def fused(self, factor: "Value", addend: "Value") -> "Value":
         kind = self.raw.type
         function = self.builder.module.declare_intrinsic(
-            f"llvm.fma.v{self.count}f32", fnty=ir.FunctionType(kind, [kind] * 3)
+            f"llvm.fma.v{self.count}{self.element.intrinsic_name}", fnty=ir.FunctionType(kind, [kind] * 3)
         )
         return self.new(self.builder.call(function, [self.raw, factor.raw, addend.raw]))
 
@@ -122,8 +125,6 @@ class Value:
 @functools.cache
 def is_usable() -> bool:
     """Whether this processor has half-precision conversions and fused multiply-adds of its own."""
-    binding.initialize_native_target()
-    binding.initialize_native_asmprinter()
     if binding.get_process_triple().startswith(("aarch64", "arm64")):
         return True
     features = binding.get_host_cpu_features()

@@ -5,16 +5,18 @@ operands. A place is ~n for the register vn, or the number of a slot for values 
 """
 
 import functools
+import operator
 from collections.abc import Callable
 
 from gcnpy.emulator.compiled.jit import F16, F32, F64, I1, I8, I16, I32, I64, Function, Value
 from gcnpy.isa.targets import LANES
 
 COLUMNS = 8
-TILE = 16
+TILE = 8
 """Waves at a time: enough for the processor to prefetch, and few enough for the slots to stay in cache."""
 _ROW_BYTES = 4 * LANES
-SLOT_BYTES = TILE * _ROW_BYTES
+SLOT_BYTES = 2 * TILE * _ROW_BYTES
+"""Room for doubles."""
 _WIDTH = 16
 """Lanes in one LLVM vector."""
 
@@ -48,11 +50,15 @@ def _dot2(a0: Value, b0: Value, a1: Value, b1: Value, c: Value) -> Value:
 
 
 def _permute_byte(high: Value, low: Value, selector: Value) -> Value:
-    """One byte of `v_perm_b32`."""
     byte = selector.compare("<", 4).choose(low, high) >> ((selector & 3) << 3)
     sign = (selector.compare("<", 10).choose(low, high) << ((selector & 1 ^ 1) << 4)).shift_signed(31)
     fixed = selector.compare(">", 12).cast("sext", I32)
     return selector.compare("<", 8).choose(byte, selector.compare("<", 12).choose(sign, fixed)) & 0xFF
+
+
+def _permute(high: Value, low: Value, selectors: Value) -> Value:
+    parts = (_permute_byte(high, low, selectors >> at & 0xFF) << at for at in (0, 8, 16, 24))
+    return functools.reduce(operator.or_, parts)
 
 
 # Each takes and gives 32-bit patterns.
@@ -78,11 +84,13 @@ OPERATIONS: dict[str, Callable[..., Value]] = {
     "left": lambda a, count: a << (count & 31),
     "right": lambda a, count: a >> (count & 31),
     "right_signed": lambda a, count: a.shift_signed(count & 31),
-    "permute_byte": _permute_byte,
+    "permute": _permute,
 }
 # These have an SGPR's number or a constant as their operand, or write only the lanes that are on.
 TRANSFERS = ("scalar", "constant", "blend")
-NUMBERS = {name: number for number, name in enumerate((*TRANSFERS, *OPERATIONS))}
+# A convolution's dot products share their factors, so converting those to doubles once halves the time.
+ON_DOUBLES = ("double", "dot2_uniform")
+NUMBERS = {name: number for number, name in enumerate((*TRANSFERS, *ON_DOUBLES, *OPERATIONS))}
 
 
 def _write(
@@ -114,12 +122,27 @@ def _write(
                 _each_vector(result, height, lambda at: field(2).cast("trunc", I32).spread(_WIDTH))
             elif name == "blend":
                 _each_vector(result, height, functools.partial(_blend, on + first * LANES, place(2), result))
+            elif name == "double":
+                source = place(2)
+                with (height * _ROW_BYTES).loop(4 * _WIDTH) as at:
+                    result.store(at * 2, source.load(at, F32, _WIDTH).cast("fpext", F64))
+            elif name == "dot2_uniform":
+                _dot2_uniform(result, height, *map(place, range(2, 7)))
             else:
                 operation = OPERATIONS[name]
                 operands = [place(2 + index) for index in range(operation.__code__.co_argcount)]
                 _each_vector(result, height, functools.partial(_apply, operation, operands))
             builder.branch(done)
         builder.position_at_end(done)
+
+
+def _dot2_uniform(result: Value, height: Value, a0: Value, b0: Value, a1: Value, b1: Value, c: Value) -> None:
+    """`a0` and `a1` are the same in all lanes of a wave, and `b0` and `b1` hold doubles."""
+    with (height * _ROW_BYTES).loop(_ROW_BYTES) as row:
+        low, high = (a.load(row, F32).cast("fpext", F64).spread(4) for a in (a0, a1))
+        for at in (row + offset for offset in range(0, _ROW_BYTES, 16)):
+            products = low.fused(b0.load(at * 2, F64, 4), high * b1.load(at * 2, F64, 4))
+            result.store(at, (products + c.load(at, F32, 4).cast("fpext", F64)).cast("fptrunc", F32))
 
 
 def _each_vector(result: Value, height: Value, compute: Callable[[Value], Value]) -> None:

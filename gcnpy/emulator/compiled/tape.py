@@ -4,18 +4,23 @@ import itertools
 
 import numpy as np
 
-from gcnpy.emulator.compiled.machine import COLUMNS, NUMBERS, OPERATIONS
+from gcnpy.emulator.compiled.machine import COLUMNS, NUMBERS
 from gcnpy.emulator.semantics.operation import Array
 from gcnpy.isa.operands import Reg
 
 Node = int
 """A micro-operation's place on the tape, which stands for its result."""
 
+_LEAVES = ("vector", "scalar", "constant")
+"""Their operand is a number, and not a node."""
+
 
 class Tape:
     def __init__(self) -> None:
         self._nodes: dict[tuple[str, tuple[int, ...]], Node] = {}
         self._flushed: set[Node] = set()
+        self.uniform: set[Node] = set()
+        """Results that are the same in all lanes of a wave."""
         self._registers: dict[Node, int] = {}
         self.inputs: set[Reg] = set()
         """The registers whose values from before the run are used."""
@@ -27,6 +32,8 @@ class Tape:
         node = self._nodes.setdefault((name, operands), len(self._nodes))
         if name in ("flush", "mad", "widen", "widen_high"):
             self._flushed.add(node)
+        if name in ("scalar", "constant") or (name != "vector" and self.uniform.issuperset(operands)):
+            self.uniform.add(node)
         return node
 
     def constant(self, bits: int) -> Node:
@@ -50,7 +57,7 @@ class Tape:
         """The interpreter's table and its count of slots. `masked` is for when some lanes are off."""
         last_use = {node: node for node in range(len(self._nodes))}
         for node, (name, operands) in enumerate(self._nodes):
-            last_use |= dict.fromkeys(operands if name in OPERATIONS else (), node)
+            last_use |= dict.fromkeys(operands if name not in _LEAVES else (), node)
         # A register gets its last value at once, unless its first is still wanted.
         old = {register: node for node, register in self._registers.items()}
         early: dict[Node, int] = {}
@@ -69,17 +76,17 @@ class Tape:
         for node, (name, operands) in enumerate(self._nodes):
             if node in self._registers:
                 continue
-            if name in OPERATIONS:
-                free += [
-                    places[each] for each in set(operands) if last_use[each] == node and places[each] >= 0
-                ]
+            spent = []
+            if name not in _LEAVES:
+                spent = [places[each] for each in set(operands) if last_use[each] == node]
                 operands = tuple(places[each] for each in operands)
             direct = node in early and not masked
             places[node] = early[node] if direct else free.pop() if free else next(slots)
             rows.append((NUMBERS[name], places[node], *operands))
             if node in early and masked:
                 rows.append((NUMBERS["blend"], early[node], places[node]))
-            if last_use[node] == node and not direct:
-                free.append(places[node])
+            if last_use[node] == node:
+                spent.append(places[node])
+            free += [place for place in spent if place >= 0]
         rows += [(NUMBERS["blend" if masked else "copy"], place, places[node]) for place, node in late]
         return np.array([row + (0,) * (COLUMNS - len(row)) for row in rows], np.int64), next(slots)

@@ -40,17 +40,19 @@ def _integer_dot(count: int, bits: int, signed: bool) -> Rule:
     return rule
 
 
+def _dot2(tape: Tape, a0: Node, a1: Node, b0: Node, b1: Node, c: Node) -> Node:
+    if b0 in tape.uniform:
+        a0, a1, b0, b1 = b0, b1, a0, a1
+    if a0 in tape.uniform:
+        return tape("dot2_uniform", a0, tape("double", b0), a1, tape("double", b1), c)
+    return tape("dot2", a0, b0, a1, b1, c)
+
+
 def _join(tape: Tape, parts: list[Node], bits: int) -> Node:
     word = parts[0]
     for index, part in enumerate(parts[1:], 1):
         word = tape("or", word, tape("left", part, tape.constant(index * bits)))
     return word
-
-
-def _permute(tape: Tape, high: Node, low: Node, selectors: Node) -> Node:
-    return _join(
-        tape, [tape("permute_byte", high, low, _field(tape, selectors, at, 8)) for at in (0, 8, 16, 24)], 8
-    )
 
 
 def _same(tape: Tape, a: Node) -> Node:
@@ -65,9 +67,7 @@ RULES: dict[str, Rule] = {
     **dict.fromkeys(("v_fma_mix_f32", "v_fma_mixlo_f16", "v_fma_mixhi_f16"), _plain("fma")),
     **dict.fromkeys(("v_mad_f32", "v_mac_f32", "v_madak_f32", "v_madmk_f32"), _plain("mad")),
     **dict.fromkeys(("v_mad_mix_f32", "v_mad_mixlo_f16", "v_mad_mixhi_f16"), _plain("mad")),
-    **dict.fromkeys(
-        ("v_dot2_f32_f16", "v_dot2c_f32_f16"), lambda tape, a0, a1, b0, b1, c: tape("dot2", a0, b0, a1, b1, c)
-    ),
+    **dict.fromkeys(("v_dot2_f32_f16", "v_dot2c_f32_f16"), _dot2),
     **dict.fromkeys(("v_mov_b32", "v_cvt_f32_f16", "v_cvt_f16_f32"), _same),
     "v_pack_b32_f16": lambda tape, low, high: _join(tape, [tape("narrow", low), tape("narrow", high)], 16),
     **{f"v_{name}_u32": _plain(name) for name in ("add", "sub")},
@@ -78,7 +78,7 @@ RULES: dict[str, Rule] = {
     "v_ashrrev_i32": _reversed("right_signed"),
     "v_lshl_or_b32": lambda tape, a, count, c: tape("or", tape("left", a, count), c),
     "v_lshl_add_u32": lambda tape, a, count, c: tape("add", tape("left", a, count), c),
-    "v_perm_b32": _permute,
+    "v_perm_b32": _plain("permute"),
     **{f"v_{name}_{s}32_{s}24": _integer_dot(1, 24, s == "i") for name in ("mul", "mad") for s in "iu"},
     **{
         f"v_dot{count}{form}_i32_i{32 // count}": _integer_dot(count, 32 // count, True)
