@@ -128,6 +128,8 @@ def check_op(
     target is passed over. The examples are the same on every run.
     """
     __tracebackhide__ = True
+    if not isinstance(ops, Op | st.SearchStrategy):
+        raise BuildError(f"check_op takes an Op, or a strategy such as st.builds(MyOp, n=...), not {ops!r}")
     places = [on] if isinstance(on, Device | str) else list(on)
 
     @hypothesis.settings(

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, NoReturn, cast
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from gcnpy.builder.trace import Storage, Trace
 from gcnpy.builder.values import Bounds, Value
 from gcnpy.codeobject.arguments import Argument, Parameter, block_bytes, lay_out
 from gcnpy.codeobject.descriptor import Entry
+from gcnpy.errors import BuildError
 from gcnpy.isa.instruction import Declare, Instruction, Item
 from gcnpy.isa.operands import File, Reg, Source
 from gcnpy.isa.steppings.emitter import extract
@@ -25,8 +26,23 @@ _AXES = "xyz"
 class Dim3:
     """A read-only u32 for each dimension."""
 
-    def __init__(self, fetch: Callable[[int], types.u32]) -> None:
+    _as_value = "; choose its .x, .y or .z"
+
+    def __init__(self, name: str, fetch: Callable[[int], types.u32]) -> None:
+        self._name = name
         self._fetch = functools.cache(fetch)
+
+    def __repr__(self) -> str:
+        return f"asm.{self._name}"
+
+    if not TYPE_CHECKING:
+
+        def _refuse(self, *other: object) -> NoReturn:
+            raise BuildError(f"{self} has three dimensions{self._as_value}")
+
+        __add__ = __radd__ = __sub__ = __mul__ = __rmul__ = __floordiv__ = __mod__ = __divmod__ = _refuse
+        __and__ = __lshift__ = __rshift__ = __lt__ = __le__ = __gt__ = __ge__ = __eq__ = __ne__ = _refuse
+        __call__ = __getitem__ = _refuse
 
     @property
     def x(self) -> types.u32:
@@ -48,9 +64,9 @@ class Arrivals:
         self._registers: dict[str, Reg] = {}
         self._parameters = [_parameter(*each) for each in declared]
         self._hidden: list[str] = []
-        self.thread_id = Dim3(self._thread_id)
-        self.group_id = Dim3(self._group_id)
-        self.group_count = Dim3(self._group_count)
+        self.thread_id = Dim3("thread_id", self._thread_id)
+        self.group_id = Dim3("group_id", self._group_id)
+        self.group_count = Dim3("group_count", self._group_count)
         with trace.at_entry():
             self.values = self._load_arguments(declared)
 

@@ -168,10 +168,10 @@ class Buffer(Elements[T]):
     def _locate(self, index: Value | int, valid: Mask | None, size: int) -> tuple[Self, int]:
         index = self._index(index)
         # From a negative place, an index may lead back inside, so the sum must come before the range check.
-        may_fold = not isinstance(index, Value) and (index == 0 or integers.bounds(self._position)[0] >= 0)
-        if may_fold and valid is None and self._offset is not None:
-            offset = int(index) * self._size
-            if offset in _OFFSETS and offset + size - 1 in _OFFSETS:
+        if isinstance(index, int) and valid is None and self._offset is not None:
+            offset = index * self._size
+            may_fold = index == 0 or integers.bounds(self._position)[0] >= 0
+            if may_fold and offset in _OFFSETS and offset + size - 1 in _OFFSETS:
                 return self, offset
         return self.at(index, valid), 0
 
@@ -198,7 +198,7 @@ class Buffer(Elements[T]):
 def _sum(first: Value | int, second: Value | int) -> Value | int:
     """A sum of indices that cannot wrap around."""
     if not isinstance(first, Value):
-        return first + int(second)
+        return first + second
     (low, high), (other_low, other_high) = first._bounds, integers.bounds(second)
     least, greatest = first._limits()
     if not (least <= min(other_low, low + other_low) and max(other_high, high + other_high) <= greatest):

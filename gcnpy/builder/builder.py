@@ -1,14 +1,20 @@
 """`Builder`, the `asm` that a kernel function receives."""
 
+import re
 import string
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
 
 from gcnpy.builder import control, instructions, lds, masks, operators, portable, reductions, sources, types
 from gcnpy.builder.arrivals import Arrivals, Dim3
 from gcnpy.builder.buffers import Buffer, Masking
+from gcnpy.builder.constants import whole
 from gcnpy.builder.grid_barrier import GridBarrier
+from gcnpy.builder.habits import not_in_builder
 from gcnpy.builder.lds import Lds
 from gcnpy.builder.pointers import Pointer, Ptr
 from gcnpy.builder.trace import Trace
@@ -23,7 +29,13 @@ from gcnpy.isa.steppings.emitter import move, to_register
 from gcnpy.isa.targets import Target
 
 Number = Value | float
-Initial = Number | Sequence[Number] | None
+Initial = Number | Sequence[Number] | NDArray[Any] | None
+
+
+class BlockSize(NamedTuple):
+    x: int
+    y: int
+    z: int
 
 
 class Builder(Mnemonics[Value]):
@@ -34,7 +46,7 @@ class Builder(Mnemonics[Value]):
         self._arrivals = arrivals
         self._control = control.Control(trace)
         self.target: Target = trace.target
-        self.block: tuple[int, int, int] = trace.block
+        self.block = BlockSize(*trace.block)
         self.thread_id: Dim3 = arrivals.thread_id
         self.group_id: Dim3 = arrivals.group_id
         self.group_count: Dim3 = arrivals.group_count
@@ -45,6 +57,21 @@ class Builder(Mnemonics[Value]):
         self.exec = Mask._at(trace, EXEC)
         self.m0 = types.u32._at(trace, M0)
         self.scc = types.u32._at(trace, SCC)
+
+    if not TYPE_CHECKING:  # which would then accept every attribute
+
+        def __getattr__(self, name: str) -> Any:
+            try:
+                return super().__getattr__(name)
+            except AttributeError:
+                raise not_in_builder(name, dir(self)) from None
+
+        def __setattr__(self, name: str, value: Any) -> None:
+            """`asm.exec = mask` writes the register, as `asm.v[0] = x` does."""
+            if isinstance(register := vars(self).get(name), Value) and name in ("vcc", "exec", "m0", "scc"):
+                register.assign(value)
+            else:
+                super().__setattr__(name, value)
 
     @property
     def lane_id(self) -> types.u32:
@@ -184,7 +211,8 @@ class Builder(Mnemonics[Value]):
     # Arithmetic
 
     def select(self, condition: Mask, if_true: Number, if_false: Number) -> Value:
-        dtype = type(portable.first_value(if_true, if_false))
+        """As `np.where`. Two Python numbers give f32 if one is a float, i32 if one is negative, else u32."""
+        dtype = portable.type_for(if_true, if_false)
         return operators.select(masks.condition(self._trace, condition), if_true, if_false, dtype)
 
     def minimum(self, a: Number, b: Number) -> Value:
@@ -250,9 +278,13 @@ class Builder(Mnemonics[Value]):
         trace = self._trace
         if not isinstance(text, str) or not all(isinstance(value, Value) for value in values):
             raise BuildError('print takes a template and kernel values, as in asm.print("sum {}", acc)')
+        if re.search(r"<(per-lane|uniform) \w+(×\d+)?>", text):
+            raise BuildError('an f-string is filled in too early; write asm.print("sum {}", acc)')
         fields = sum(field is not None for _, field, _, _ in string.Formatter().parse(text))
         if fields != len(values):
-            raise BuildError(f"the template has {fields} fields for {len(values)} values")
+            raise BuildError(
+                f"the template has {fields} fields for {len(values)} values; write {{}} for each"
+            )
         shown = [value.astype(types.u32) if isinstance(value, Mask) else value for value in values]
         regs = tuple(to_register(trace, operand(trace, value, type(value), len(value))) for value in shown)
         marker = select(self.target, "s_nop", (), (0,), {})
@@ -278,6 +310,9 @@ class Builder(Mnemonics[Value]):
     ) -> V:
         check_type(dtype)
         trace, is_mask = self._trace, dtype is Mask
+        count = whole(count, "count", advice="; a first value goes in init=")
+        pin = None if pin is None else whole(pin, "pin", 0)
+        init = init.tolist() if isinstance(init, np.ndarray) else init
         reg = trace.declare("s" if is_mask else file, dtype._width(count), pin, name)
         value = dtype._at(trace, reg, count)
         if isinstance(value, Mask):

@@ -36,6 +36,11 @@ class Block(Generic[T]):
 
     def __enter__(self) -> T:
         del self._unentered[self]
+        if jump := sources.jump_out_of(sources.caller()):
+            raise BuildError(
+                f"the {jump} acts while the kernel is generated, so what it skips is lost to every lane; "
+                "put that under the opposite condition, loop with asm.while_, or jump after the block"
+            )
         return self._manager.__enter__()
 
     def __exit__(self, *error: Any) -> None:
@@ -97,6 +102,7 @@ class Control:
     def loop(self, start: Value | int, stop: Value | int, step: Value | int) -> Iterator[Value]:
         trace = self.trace
         dtype = _counter_type(start, stop, step)
+        start, stop, step = (part if isinstance(part, Value) else int(part) for part in (start, stop, step))
         if not isinstance(step, Value) and step == 0:
             raise BuildError("a loop's step cannot be zero")
         rising = isinstance(step, Value) or step > 0

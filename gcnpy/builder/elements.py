@@ -1,9 +1,10 @@
 """What pointers, LDS and buffers have in common: typed elements behind an index."""
 
 import operator
-from typing import ClassVar, Generic, NoReturn, TypeVar
+from typing import TYPE_CHECKING, ClassVar, Generic, NoReturn, TypeVar
 
 from gcnpy.builder import integers, types
+from gcnpy.builder.constants import whole
 from gcnpy.builder.trace import Trace
 from gcnpy.builder.values import Mask, Value, check_same_type, check_type, operand
 from gcnpy.errors import BuildError
@@ -15,6 +16,7 @@ T = TypeVar("T", bound=Value)
 
 class Elements(Generic[T]):
     __array_ufunc__: ClassVar[None] = None
+    _as_value = "; read an element with .load(index)"
 
     def __init__(self, trace: Trace, dtype: type[T]) -> None:
         check_type(dtype)
@@ -30,6 +32,14 @@ class Elements(Generic[T]):
     def __setitem__(self, index: object, value: object) -> NoReturn:
         raise BuildError("memory is written with .store(index, value), so that every access shows")
 
+    if not TYPE_CHECKING:
+
+        def __len__(self) -> NoReturn:
+            raise BuildError(
+                "memory has no length or truth in a kernel; pass the length as an argument such as `n: u32`, "
+                "and test for a null pointer with `.address != 0`"
+            )
+
     def _index(self, index: object) -> Value | int:
         """A Python int, or a 32- or 64-bit integer value."""
         if isinstance(index, Value):
@@ -40,7 +50,9 @@ class Elements(Generic[T]):
         try:
             return operator.index(index)  # type: ignore[arg-type]
         except TypeError:
-            raise BuildError(f"an index must be an integer, not {index!r}") from None
+            flatten = "; memory is flat, so write row * width + column" if isinstance(index, tuple) else ""
+            advice = getattr(index, "_as_value", flatten)
+            raise BuildError(f"an index must be an integer, not {index!r}{advice}") from None
 
     def _split(self, index: object) -> tuple[Value | int | None, int]:
         """An index as a value and a constant, which an instruction's offset field may take."""
@@ -49,6 +61,7 @@ class Elements(Generic[T]):
 
     def _destination(self, count: int | None, out: Value | None, file: File = "v") -> T:
         """Registers for a load: `out` itself if an instruction can fill it whole."""
+        count = None if count is None else whole(count, "count")
         if out is not None:
             check_same_type(self.dtype, out)
             if count not in (None, len(out)):

@@ -31,12 +31,13 @@ class RegisterFile:
     def __getitem__(self, key: int | slice) -> types.u32:
         target = self._trace.target
         size = {"s": target.sgprs, "v": target.vgprs, "a": target.agprs}[self._file]
-        first, stop = (key.start or 0, key.stop) if isinstance(key, slice) else (key, key + 1)
+        first, stop = (key.start or 0, key.stop) if isinstance(key, slice) else (key, int(key) + 1)
         if stop is None or not 0 <= first < stop <= size:
             raise BuildError(
                 f"{target} has {size} {self._file.upper()}GPRs, so there is no {self._file}[{first}:{stop}]"
             )
-        return types.u32._at(self._trace, Reg(self._file, first, stop - first), stop - first)
+        width = int(stop) - int(first)
+        return types.u32._at(self._trace, Reg(self._file, int(first), width), width)
 
     def __setitem__(self, key: int | slice, value: Value | int) -> None:
         self[key].assign(value)
@@ -102,8 +103,10 @@ def _source(trace: Trace, src: object) -> Operand | int | float:
         src = src.item()
     if src is None or isinstance(src, int | float | Label | Imm):
         return src
+    spelled = "; write v0 as asm.v[0], vmcnt(0) as vmcnt=0, and make labels with asm.label()"
     raise BuildError(
         f"an instruction takes values, numbers, labels and None for `off`, not {type(src).__name__}"
+        + getattr(src, "_as_value", spelled if isinstance(src, str) else "")
     )
 
 

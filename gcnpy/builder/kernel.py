@@ -8,14 +8,13 @@ from typing import Any, TypedDict, Unpack, overload
 
 import attrs
 
-from gcnpy.builder import sources
+from gcnpy.builder import signature, sources
 from gcnpy.builder.abi import Abi
-from gcnpy.builder.arrivals import Arrivals, Declared
+from gcnpy.builder.arrivals import Arrivals
 from gcnpy.builder.builder import Builder
 from gcnpy.builder.lds import unbound_m0
-from gcnpy.builder.pointers import ConstPtr, Ptr
+from gcnpy.builder.signature import Function
 from gcnpy.builder.trace import Trace
-from gcnpy.builder.values import Mask, Value
 from gcnpy.codeobject.listing import Listing
 from gcnpy.codeobject.program import Program, link
 from gcnpy.errors import BuildError
@@ -28,8 +27,6 @@ from gcnpy.passes.clobbers import check_clobbers
 from gcnpy.passes.nops import insert_nops
 from gcnpy.passes.prune import prune
 from gcnpy.passes.waits import insert_waits
-
-Function = Callable[..., None]
 
 
 def _as_block(block: int | Sequence[int] | None) -> tuple[int, int, int] | None:
@@ -69,7 +66,10 @@ class Kernel:
     def __call__(self, *arguments: object, **keywords: object) -> typing.NoReturn:
         raise BuildError(
             f"a kernel is not called; launch it: device.launch({self.name}.build(device.target), grid, args)"
+            ". A helper that a kernel calls is a plain function, without @gcnpy.kernel"
         )
+
+    __getitem__ = __call__
 
     def build(self, target: str | Target, /, **constants: Any) -> Program:
         """Generate and assemble. `constants` are the function's keyword-only parameters."""
@@ -82,7 +82,7 @@ class Kernel:
 
     def _listing(self, target: Target, constants: dict[str, Any]) -> Listing:
         try:
-            declared, constants = _read_signature(self.function, constants)
+            declared, constants = signature.read(self.function, constants, Options.__annotations__)
         except BuildError as error:
             raise sources.point_at(error, self._source) from None
         abi = self.abi or Abi()
@@ -170,45 +170,7 @@ def kernel(
     def decorate(function: Function) -> Kernel:
         if not inspect.isfunction(function):
             raise BuildError(f"kernel takes a function, and options by keyword (block=256), not {function!r}")
+        signature.settle_annotations(function)
         return Kernel(function, **options)
 
     return decorate if function is None else decorate(function)
-
-
-def _read_signature(function: Function, given: dict[str, Any]) -> tuple[list[Declared], dict[str, Any]]:
-    """The arguments, and every constant with its default filled in."""
-    parameters = list(inspect.signature(function).parameters.values())
-    positional = [each for each in parameters if each.kind is not each.KEYWORD_ONLY]
-    if not positional or _annotation(function, positional[0]) not in (Builder, inspect.Parameter.empty):
-        raise BuildError("a kernel's first parameter is the builder: `asm: Builder`")
-    defaults = {each.name: each.default for each in parameters if each.kind is each.KEYWORD_ONLY}
-    if unknown := given.keys() - defaults.keys():
-        choices = (
-            f"choose from {', '.join(defaults)}" if defaults else "constants are keyword-only parameters"
-        )
-        raise BuildError(f"{function.__name__} has no constant {min(unknown)!r}; {choices}")
-    constants = defaults | given
-    for name, value in constants.items():
-        if value is inspect.Parameter.empty:
-            raise BuildError(f"{function.__name__} needs the constant {name!r}; give it as {name}=...")
-    return [_declared(each.name, _annotation(function, each)) for each in positional[1:]], constants
-
-
-def _annotation(function: Function, parameter: inspect.Parameter) -> object:
-    if not isinstance(parameter.annotation, str):
-        return parameter.annotation
-    try:
-        return eval(parameter.annotation, function.__globals__, inspect.getclosurevars(function).nonlocals)
-    except NameError as error:
-        raise BuildError(f"the annotation of {parameter.name!r} cannot be resolved: {error}") from None
-
-
-def _declared(name: str, annotation: object) -> Declared:
-    pointer = typing.get_origin(annotation)
-    dtype = typing.get_args(annotation)[0] if pointer in (Ptr, ConstPtr) else annotation
-    if not (isinstance(dtype, type) and issubclass(dtype, Value)) or dtype in (Value, Mask):
-        raise BuildError(
-            f"annotate the argument {name!r} with a gcnpy type such as u32, f32, Ptr[f32] or ConstPtr[f32]; "
-            "a Python number known at generation time goes after `*`"
-        )
-    return name, dtype, pointer

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any, Self, TypeVar
 
 from gcnpy.builder import integers, types
+from gcnpy.builder.constants import whole
 from gcnpy.builder.elements import Atomics, T
 from gcnpy.builder.trace import Trace
 from gcnpy.builder.values import Value
@@ -158,9 +159,8 @@ class Lds(Atomics[T]):
 
 def allocate(trace: Trace, dtype: type[T], count: int) -> Lds[T]:
     array = Lds(trace, dtype, range(0), 0)
-    if isinstance(count, Value) or count < 1:
-        raise BuildError(f"an LDS array's length must be a positive Python int, not {count!r}")
-    size = count * array._size
+    advice = "; it is flat, and its size is fixed when the kernel is built"
+    size = whole(count, "an LDS array's length", advice=advice) * array._size
     start = round_up(trace.lds_bytes, min(16, 1 << size.bit_length() - 1))
     if start + size > trace.target.lds_bytes:
         raise BuildError(

@@ -2,6 +2,8 @@
 
 from typing import cast
 
+import numpy as np
+
 from gcnpy.builder.trace import Trace
 from gcnpy.builder.values import Mask, Value, operand
 from gcnpy.errors import BuildError
@@ -14,7 +16,7 @@ _ALL, _NONE = Imm(2**64 - 1), Imm(0)
 
 
 def condition(trace: Trace, value: object) -> Mask:
-    if isinstance(value, bool):
+    if isinstance(value, bool | np.bool):
         return Mask._of(trace, trace.emit("s_mov_b64", _ALL if value else _NONE), uniform=True)
     if not isinstance(value, Mask):
         raise BuildError(f"expected a condition such as `i < n`, not {value!r}")

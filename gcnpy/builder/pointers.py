@@ -1,10 +1,11 @@
 """Pointers to global memory, and how an index becomes an address."""
 
-from typing import Any, NoReturn, Self, TypeVar
+from typing import TYPE_CHECKING, Any, NoReturn, Self, TypeVar
 
 from gcnpy.builder import integers, types
 from gcnpy.builder.control import Control
 from gcnpy.builder.elements import Atomics, Elements, T
+from gcnpy.builder.habits import NoSuchAttribute
 from gcnpy.builder.values import Mask, Value, operand
 from gcnpy.errors import BuildError
 from gcnpy.isa import table
@@ -46,7 +47,7 @@ class Pointer(Elements[T]):
         return type(self)(self.dtype, self._advanced(index), self._offset)
 
     def __sub__(self, index: Value | int) -> Self:
-        return self + -(index.astype(types.i64) if isinstance(index, Value) else index)
+        return self + self._negated(index)
 
     def __iadd__(self, index: Value | int) -> Self:
         if self._base._is_read_only:
@@ -58,7 +59,7 @@ class Pointer(Elements[T]):
         return self
 
     def __isub__(self, index: Value | int) -> Self:
-        return self.__iadd__(-(index.astype(types.i64) if isinstance(index, Value) else index))
+        return self.__iadd__(self._negated(index))
 
     def load(self, index: Value | int = 0, count: int | None = None, *, out: Value | None = None) -> T:
         """`count` consecutive elements, from `index` on, in each lane that is on."""
@@ -69,6 +70,10 @@ class Pointer(Elements[T]):
             suffix = load_suffix(length, self.dtype._kind == "i")
             self._trace.stepping.memory.access(f"load_{suffix}", self._shifted(address, at), out=part)
         return self._delivered(result, out)
+
+    def _negated(self, index: Value | int) -> Value | int:
+        index = self._index(index)
+        return -(index.astype(types.i64) if isinstance(index, Value) else index)
 
     def _lane_offset(self, index: Value) -> Value | None:
         """A per-lane index in bytes, if it can ride beside a scalar base."""
@@ -162,14 +167,14 @@ class ConstPtr(Pointer[T]):
             )
         return self._delivered(result, out)
 
-    def __getattr__(self, name: str) -> NoReturn:
-        if name == "store" or name.startswith("atomic_"):
-            raise _NoWrites(f"a ConstPtr has no {name}; annotate the parameter as Ptr[{self.dtype.__name__}]")
-        raise AttributeError(f"ConstPtr has no attribute {name!r}")
+    if not TYPE_CHECKING:  # which would then accept every attribute
 
-
-class _NoWrites(BuildError, AttributeError):
-    """Both, so that `hasattr` works."""
+        def __getattr__(self, name: str) -> NoReturn:
+            if name == "store" or name.startswith("atomic_"):
+                raise NoSuchAttribute(
+                    f"a ConstPtr has no {name}; annotate the parameter as Ptr[{self.dtype.__name__}]"
+                )
+            raise AttributeError(f"ConstPtr has no attribute {name!r}")
 
 
 class Ptr(Pointer[T], Atomics[T]):
@@ -181,6 +186,7 @@ class Ptr(Pointer[T], Atomics[T]):
 
     def store(self, index: Value | int, value: Value | float) -> None:
         """Write an element, or a tuple of consecutive ones, in each lane that is on."""
+        index = self._index(index)
         data, size = self._data(value)
         address = self._locate(index, size)
         for at, length, part in pieces(data, size):

@@ -1,5 +1,6 @@
 """Portable operations that have no operator: carries, multiply-adds, dot products and packs."""
 
+import numbers
 from collections.abc import Callable, Sequence
 from typing import cast
 
@@ -20,6 +21,15 @@ def first_value(*operands: object) -> Value:
         if isinstance(value, Value):
             return value
     raise BuildError("at least one operand must be a kernel value, to give the numbers a type")
+
+
+def type_for(a: object, b: object) -> type[Value]:
+    """The type of the first kernel value, or else the natural one for two numbers."""
+    if isinstance(a, numbers.Real) and isinstance(b, numbers.Real):
+        if isinstance(a, numbers.Integral) and isinstance(b, numbers.Integral):
+            return types.i32 if min(int(a), int(b)) < 0 else types.u32
+        return types.f32
+    return type(first_value(a, b))
 
 
 def with_carry(

@@ -60,7 +60,7 @@ def over_group(symbol: str, value: V, wave_id: Value) -> V:
     with Control(trace).where(Mask._of(trace, trace.emit("s_mov_b64", 1), uniform=False)):
         partials.store(wave_id, own)
     trace.emit("s_barrier")
-    parts = (
+    parts: list[Value] = (
         list(partials.load(0, waves)) if value._bits >= 32 else [partials.load(wave) for wave in range(waves)]
     )
     total = functools.reduce(lambda a, b: operators.binary(symbol, a, b), parts)

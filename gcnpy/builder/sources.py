@@ -39,10 +39,10 @@ def assigned_name(source: Source) -> str | None:
     return match and (match[1] or match[2])
 
 
-def jump_out_of(block: Source) -> tuple[str, Source] | None:
+def jump_out_of(block: Source) -> str | None:
     """A `return`, `break` or `continue` that is sure to run in the `with` statement at a line."""
     jump = _jumps(tuple(linecache.getlines(block.file))).get(block.line)
-    return jump and (type(jump).__name__.lower(), Source(block.file, jump.lineno))
+    return None if jump is None else f"`{type(jump).__name__.lower()}` on line {jump.lineno}"
 
 
 @functools.lru_cache(maxsize=64)
@@ -51,25 +51,29 @@ def _jumps(lines: tuple[str, ...]) -> dict[int, ast.stmt]:
         tree = ast.parse("".join(lines))
     except SyntaxError:  # a notebook's magics, or a file that has changed
         return {}
+    nodes = list(ast.walk(tree))
+    results = {_last(node) for node in nodes if isinstance(node, ast.FunctionDef)}
     return {
         line: statement
-        for node in ast.walk(tree)
+        for node in nodes
         if isinstance(node, ast.With)
         for statement in node.body
         if isinstance(statement, ast.Return | ast.Break | ast.Continue)
+        if not (statement in results and getattr(statement, "value", None))  # a helper's result skips nothing
         for line in range(node.lineno, node.items[-1].context_expr.lineno + 1)
     }
 
 
+def _last(statement: ast.stmt) -> ast.stmt:
+    return _last(statement.body[-1]) if isinstance(statement, ast.FunctionDef | ast.With) else statement
+
+
 def point_at(error: BuildError, source: Source | None = None) -> BuildError:
     """Put a line before an error's message: by default the author's innermost one in its traceback."""
-    if getattr(error, "is_located", False):
-        return error
     for frame, line in traceback.walk_tb(None if source else error.__traceback__):
         if not _is_machinery(frame.f_code.co_filename):
             source = Source(frame.f_code.co_filename, line)
     if source and not str(error).startswith(f"{source}:"):
         text = linecache.getline(*source).strip()
         error.args = (f"{source}: {error}" + (f"\n    {text}" if text else ""),)
-        vars(error)["is_located"] = True
     return error

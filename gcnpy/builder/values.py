@@ -1,11 +1,12 @@
 """Typed values: registers as the kernel author sees them."""
 
 from collections.abc import Iterator
-from typing import Any, ClassVar, NoReturn, Self, TypeVar, cast
+from typing import Any, ClassVar, Self, TypeVar, cast
 
 import numpy as np
 
-from gcnpy.builder.constants import constant
+from gcnpy.builder.constants import constant, whole
+from gcnpy.builder.habits import RunTimeOnly
 from gcnpy.builder.trace import Storage, Trace
 from gcnpy.errors import BuildError
 from gcnpy.isa.dtypes import numpy_dtype
@@ -17,7 +18,14 @@ Bounds = tuple[int, int]
 """The least and the greatest value, both included."""
 
 
-class Value:
+class _NumpyType:
+    """NumPy reads a class's `dtype`, so `np.zeros(n, f32)` works. It is lazy, since bf16 loads ml_dtypes."""
+
+    def __get__(self, value: object, dtype: "type[Value]") -> np.dtype[Any]:
+        return dtype.numpy()
+
+
+class Value(RunTimeOnly):
     """One element or a tuple of them, in scalar registers (uniform) or vector registers (one for each lane).
 
     Elements narrower than a dword are packed within a tuple, the first lowest. A lone one has the low bits
@@ -25,8 +33,8 @@ class Value:
     """
 
     __slots__ = ("_count", "_known", "_reg", "_shift", "_sum", "_trace")
-    __array_ufunc__ = None  # so that NumPy scalars on the left defer to these operators
     __hash__ = object.__hash__
+    dtype = _NumpyType()
 
     _kind: ClassVar[str]
     _bits: ClassVar[int]
@@ -88,6 +96,7 @@ class Value:
     def within(self, start: int, stop: int) -> Self:
         """A read-only copy, with the promise that `start <= value < stop`, which shortens arithmetic."""
         least, greatest = self._limits()
+        start, stop = whole(start, "start", least), whole(stop, "stop", least)
         if self._kind not in "iu" or not least <= start < stop <= greatest + 1:
             raise BuildError(
                 f"within needs an integer value and a range that its type holds, not {start}, {stop}"
@@ -144,18 +153,6 @@ class Value:
     def __repr__(self) -> str:
         count = f"×{self._count}" if self._count > 1 else ""
         return f"<{'uniform' if self.is_uniform else 'per-lane'} {type(self).__name__}{count}>"
-
-    def __bool__(self) -> NoReturn:
-        raise BuildError(
-            "a kernel value has no truth while the kernel is generated; use `with asm.where(...)` or "
-            "`with asm.if_(...)` for `if`, & | ~ for `and`, `or` and `not`, and asm.minimum or asm.maximum"
-        )
-
-    def __index__(self) -> NoReturn:
-        raise BuildError(
-            "a kernel value is no Python number; use `with asm.loop(...)` for a loop in the kernel, "
-            "or make it a keyword-only parameter to know it while the kernel is generated"
-        )
 
     def __add__(self, other: "Value | float") -> Self:
         return operators.binary("+", self, other)
@@ -218,9 +215,6 @@ class Value:
 
     def __rrshift__(self, other: int) -> Self:
         return operators.binary(">>", self, other, reflected=True)
-
-    def __pow__(self, other: object) -> NoReturn:
-        raise BuildError("there is no ** for kernel values; multiply, or use asm.v_exp_f32 and asm.v_log_f32")
 
     def __neg__(self) -> Self:
         return operators.unary("-", self)
@@ -325,7 +319,8 @@ class Value:
         if isinstance(storage, Storage) and not storage.scope.is_open:
             raise BuildError(
                 f"the value made at {storage.source} is used after the end of its `{storage.scope.kind}`; "
-                "make it before the block, and update it with +=, .assign() or out="
+                "make it before the block with asm.vgpr(type, init=...), "
+                "and update it with +=, .assign() or out="
             )
         return self._reg
 
@@ -417,7 +412,7 @@ def check_same_type(wanted: Value | type[Value], given: Value) -> None:
         how = (
             "compare it, as in `value != 0`"
             if dtype is Mask
-            else f"convert with .astype({name}) or .view({name})"
+            else f"convert with .astype({name}), or reinterpret with .view({name})"
         )
         raise BuildError(f"expected {name}, but this value is {type(given).__name__}; {how}")
 

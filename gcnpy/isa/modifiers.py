@@ -180,6 +180,8 @@ def _unknown(form: Form, name: str) -> str:
         return f"{form.target.processor} has no {name}; that bit is called {_COUNTERPARTS[name]} there"
     if name == "offset" and form.format == "FLAT":
         return f"{form.target.processor} has no offset field here; add the offset to the address"
+    if name in ("dst", "dest", *(slot.name for slot in form.dsts)):
+        return f"there is no modifier {name}; name the destination with out="
     valid = ", ".join(other for other in ORDER if other in form.modifiers)
     where = f" in {form.encoding}" if form.spelling != form.mnemonic else ""
     return f"there is no modifier {name}{where}; " + (f"choose from {valid}" if valid else "it takes none")

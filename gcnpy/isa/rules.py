@@ -88,7 +88,12 @@ def _field(form: Form, slot: Slot, given: Imm | numbers.Real) -> Imm:
 def check_counts(form: Form, dsts: Sequence[object], srcs: Sequence[object], mods: Mapping[str, Any]) -> None:
     if len(srcs) != len(form.srcs):
         names = f" ({', '.join(slot.name for slot in form.srcs)})" if form.srcs else ""
-        raise BuildError(f"takes {_count(len(form.srcs), 'source')}{names}, not {len(srcs)}")
+        advice = ""
+        if "vmcnt" in form.modifiers:
+            advice = "; give the counters by name, as in vmcnt=0"
+        elif form.dsts and len(srcs) == len(form.srcs) + len(form.dsts):
+            advice = "; the result is returned, or goes where out= says"
+        raise BuildError(f"takes {_count(len(form.srcs), 'source')}{names}, not {len(srcs)}{advice}")
     expected = 0 if returns_nothing(form, mods) else len(form.dsts)
     if len(dsts) != expected:
         returns = {"glc", "sc0"} & form.modifiers if "atomic" in form.flags and dsts else None
@@ -143,7 +148,11 @@ def _check_operand(target: Target, slot: Slot, operand: Operand, width: int) -> 
     if operand.width != width and not (
         kind == "state" and operand.first >= VCCZ.first and operand.width == 1
     ):
-        raise BuildError(f"{slot.name} ({slot.dtype}) is {_count(width, 'dword')} wide, not {operand.width}")
+        is_short = kind != "state" and operand.virtual is None and operand.width == width - 1
+        advice = "; unlike assembly's v[4:7], a Python slice excludes its end" if is_short else ""
+        raise BuildError(
+            f"{slot.name} ({slot.dtype}) is {_count(width, 'dword')} wide, not {operand.width}{advice}"
+        )
     if kind != "state":
         _check_alignment(target, slot, operand)
     if operand.virtual is None and not _exists(target, operand):
