@@ -1,6 +1,7 @@
 """`Op`: a kernel together with its problem."""
 
 import abc
+import functools
 from collections.abc import Iterable
 from typing import Any, Self
 
@@ -9,7 +10,9 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from gcnpy.codeobject.program import Program
-from gcnpy.devices.device import Device
+from gcnpy.devices.default import default_device
+from gcnpy.devices.device import Device, Run
+from gcnpy.errors import LaunchError
 from gcnpy.isa.targets import Target
 
 
@@ -30,8 +33,23 @@ class Op(abc.ABC):
         """The workgroups to launch."""
 
     @abc.abstractmethod
-    def __call__(self, *inputs: Any, device: Device | None = None, **options: Any) -> Any:
-        """Run on a device, by default `default_device()`. Gives an array or a tuple of them."""
+    def __call__(self, *inputs: Any, **options: Any) -> Any:
+        """Make the outputs, `launch` on the keyword `device`, and give an array or a tuple of them."""
+
+    def launch(self, *args: object, device: Device | None = None) -> Run:
+        """Run the program over its grid, by default on `default_device()`. It is built only once."""
+        if not isinstance(device, Device | None):
+            raise LaunchError(f"device must be a Device, such as gcnpy.Emulator('gfx906'), not {device!r}")
+        device = device or default_device()
+        key = device.target, repr(self)  # the fields too, in case the class is not frozen after all
+        if key not in self._programs:
+            self.validate(device.target)
+            self._programs[key] = self.build(device.target)
+        return device.launch(self._programs[key], self.grid(device.target), args)
+
+    @functools.cached_property
+    def _programs(self) -> dict[tuple[Target, str], Program]:
+        return {}
 
     @abc.abstractmethod
     def reference(self, *inputs: Any, **options: Any) -> Any:
@@ -48,6 +66,13 @@ class Op(abc.ABC):
     def candidates(self, target: str | Target) -> Iterable[Self]:
         """The same problem under each tuning that is worth trying."""
         return [self]
+
+    def arguments(self, target: str | Target) -> tuple[object, ...] | None:
+        """The launch's arguments, with None for each array, if the kernel takes integers.
+
+        Without them, `estimate` has to make sample inputs and watch the call.
+        """
+        return None
 
     def parameters(self) -> dict[str, Any]:
         """The fields by name."""

@@ -83,7 +83,7 @@ class Copy(LibraryOp):
     def grid(self, target: str | Target) -> tuple[int, int]:
         return self._sides
 
-    def __call__(self, x: Any, *, device: Device | None = None) -> Array:  # type: ignore[override]
+    def __call__(self, x: Any, *, device: Device | None = None) -> Array:
         """A copy of an array of any shape and type that has `nbytes` bytes."""
         call = Call(self, device)
         source = call.array("x", x)

@@ -62,7 +62,7 @@ class BatchNorm(LibraryOp):
     def grid(self, target: str | Target) -> tuple[int, int]:
         return self.c, self._layout(as_target(target)).groups
 
-    def __call__(  # type: ignore[override]
+    def __call__(
         self,
         x: Any,
         scale: Any,
