@@ -119,7 +119,7 @@ def assert_close(actual: ArrayLike, expected: ArrayLike, *, ulps: float = 0, ato
 
 
 def check_op(
-    ops: Op | st.SearchStrategy[Op], on: Device | str | Iterable[str] = TARGETS, *, examples: int = 20
+    ops: Op | st.SearchStrategy[Op], on: Device | str | Iterable[str] | None = None, *, examples: int = 20
 ) -> None:
     """Property-test an `Op`, or a strategy of them, against its reference.
 
@@ -130,7 +130,7 @@ def check_op(
     __tracebackhide__ = True
     if not isinstance(ops, Op | st.SearchStrategy):
         raise BuildError(f"check_op takes an Op, or a strategy such as st.builds(MyOp, n=...), not {ops!r}")
-    places = [on] if isinstance(on, Device | str) else list(on)
+    places = [on] if isinstance(on, Device | str) else list(on or TARGETS)
 
     @hypothesis.settings(
         max_examples=examples,
