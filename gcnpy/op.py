@@ -68,7 +68,7 @@ class Op(abc.ABC):
         return [self]
 
     def arguments(self, target: str | Target) -> tuple[object, ...] | None:
-        """The launch's arguments, with None for each array, if the kernel takes integers.
+        """The launch's arguments, with None for each array, if loops or addresses depend on them.
 
         Without them, `estimate` has to make sample inputs and watch the call.
         """

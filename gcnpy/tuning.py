@@ -107,7 +107,8 @@ def search(
     if gpu is None and target is None:
         device = device or find_gpu()
         gpu = device.gpu.name if isinstance(device, Emulator) else None
-    card, target = choose_card(gpu, target or (device and device.target))
+        target = device.target if device else None
+    card, target = choose_card(gpu, target)
     device = device or find_gpu(target) or Emulator(target, gpu=card.name)
     if not device.runs(target):
         raise LaunchError(f"{device.name} cannot run {target}; leave out the device, or the card and target")

@@ -94,7 +94,7 @@ def _dask_client(subject: "Subject", scheduler: str) -> Any:
     except (OSError, ValueError) as error:
         raise GcnError(f"cannot reach a Dask scheduler at {scheduler}: {error}") from None
     if subject.file:  # The workers have gcnpy, but not the user's file.
-        client.upload_file(sys.modules[type(subject.op).__module__].__file__)  # type: ignore[no-untyped-call]
+        client.upload_file(sys.modules[type(subject.op).__module__].__file__)
     return client
 
 

@@ -56,6 +56,9 @@ def load_constants(waves: Waves, inst: Instruction, place: Touch) -> None:
     if (block := waves.dispatch.memory.near(address)) and address >= block.base:
         data = block.data[address - block.base :][: place.size].tobytes().ljust(place.size, b"\0")
         waves.write(inst.dsts[0], np.frombuffer(data, np.uint32)[:, None, None])
+        waves.forget(
+            inst.dsts[0].part(i) for i in range(place.size // 4) if address + 4 * i in waves.unstated
+        )
 
 
 def _size(inst: Instruction) -> int:

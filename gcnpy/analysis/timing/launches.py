@@ -49,7 +49,7 @@ def estimate(
     if grid is None:
         raise LaunchError(f"say how many workgroups of {subject.name} to launch, as in grid=4")
     card, target = choose_card(gpu, target or subject.target)
-    if args is None and not _needs_arguments(subject):
+    if args is None and not _sizes(subject):
         args = _stand_ins(subject)
     desk = _Desk(card, target)
     desk.launch(subject, grid, () if args is None else args, block, lds_bytes=lds_bytes)
@@ -67,13 +67,16 @@ def choose_card(gpu: str | None, target: str | Target | None) -> tuple[Gpu, Targ
 
 def op_workload(op: Op, gpu: Gpu, target: Target) -> Workload:
     op.validate(target)
-    program, desk = op.build(target), _Desk(gpu, target)
-    args = op.arguments(target)
-    if program.block is None or (args is None and _needs_arguments(program)):
-        # Only its call can tell what the Op passes.
-        op(*op.sample(np.random.default_rng(0)), device=desk)
-    else:
+    program, args = op.build(target), op.arguments(target)
+    if program.block:
+        unstated = _sizes(program) if args is None else []
+        desk = _Desk(gpu, target, unstated)
         desk.launch(program, op.grid(target), _stand_ins(program) if args is None else args)
+        if not (unstated and desk.workloads[0].assumptions):
+            return desk.workloads[0]
+    # A loop, a branch or an address may depend on what the Op passes, and only its call can tell.
+    desk = _Desk(gpu, target)
+    op(*op.sample(np.random.default_rng(0)), device=desk)
     if len(desk.workloads) != 1:
         raise LaunchError(
             f"{type(op).__name__} made {len(desk.workloads)} launches on the given device, not one"
@@ -81,17 +84,19 @@ def op_workload(op: Op, gpu: Gpu, target: Target) -> Workload:
     return desk.workloads[0]
 
 
-def _explicit(program: Program) -> list[Argument]:
-    return [argument for argument in program.arguments if not argument.hidden]
+def _sizes(program: Program) -> list[Argument]:
+    """The arguments that could be sizes or strides, as pointers and floats are not."""
+    numbers = (a for a in program.arguments if not (a.hidden or a.pointer))
+    return [a for a in numbers if a.dtype is None or a.dtype.kind != "f"]
 
 
-def _needs_arguments(program: Program) -> bool:
-    """Whether any could be a size or a stride, as pointers and floats are not."""
-    return not all(a.pointer or (a.dtype is not None and a.dtype.kind == "f") for a in _explicit(program))
+def _stand_ins(program: Program) -> list[object]:
+    def stand_in(argument: Argument) -> object:
+        if argument.kind != "by_value":
+            return None if argument.pointer else 0
+        return bytes(argument.size) if argument.dtype is None else np.ones((), argument.dtype)
 
-
-def _stand_ins(program: Program) -> list[float | None]:
-    return [None if argument.pointer else 1.0 for argument in _explicit(program)]
+    return [stand_in(argument) for argument in program.arguments if not argument.hidden]
 
 
 class _Nowhere(NamedTuple):
@@ -112,10 +117,10 @@ class _Desk(Device):
 
     memory_bytes = 1 << 62
 
-    def __init__(self, gpu: Gpu, target: Target) -> None:
+    def __init__(self, gpu: Gpu, target: Target, unstated: Sequence[Argument] = ()) -> None:
         self.name, self.target, self.compute_units = gpu.name, target, gpu.compute_units
         self.workloads: list[Workload] = []
-        self._gpu = gpu
+        self._gpu, self._unstated = gpu, unstated
 
     def _allocate(self, nbytes: int) -> _Nowhere:
         return _Nowhere(nbytes)
@@ -130,5 +135,5 @@ class _Desk(Device):
         program, kernargs = launch.program, attrs.evolve(launch, values=values).kernargs(id)
         shape = launch.grid, launch.block, launch.lds_bytes
         dispatch = Dispatch(program, program.target, *shape, kernargs, Memory(), Options())
-        self.workloads.append(measure(dispatch, self._gpu))
+        self.workloads.append(measure(dispatch, self._gpu, self._unstated))
         return Run()

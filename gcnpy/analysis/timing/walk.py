@@ -1,6 +1,6 @@
 """Following a sample of waves through a program, without its data."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -8,6 +8,7 @@ import numpy as np
 from gcnpy.analysis.timing import addresses, loops
 from gcnpy.analysis.timing.addresses import Touch
 from gcnpy.analysis.timing.waves import Waves
+from gcnpy.codeobject.arguments import Argument
 from gcnpy.emulator.dispatch import Dispatch
 from gcnpy.emulator.semantics.operation import Array
 from gcnpy.errors import GcnError
@@ -46,10 +47,10 @@ class Path(NamedTuple):
 
 
 class Walker:
-    def __init__(self, dispatch: Dispatch) -> None:
+    def __init__(self, dispatch: Dispatch, unstated: Sequence[Argument]) -> None:
         program = dispatch.program
         calls = any("call" in inst.form.flags for inst in program.instructions)
-        self.dispatch = dispatch
+        self.dispatch, self.unstated = dispatch, unstated
         self.blocks = flow.blocks(program.all_instructions if calls else program.instructions)
         self.entry = [block.items[0].address for block in self.blocks].index(program.entry_address)
         self.loops = {loop.header: loop for loop in flow.loops(self.blocks)}
@@ -60,7 +61,7 @@ class Walker:
         """The ways that these waves take. Those left over go along with the last."""
         rows = np.arange(len(groups))
         for turn in range(MAX_PATHS):
-            walk = _Walk(self, Waves(self.dispatch, groups[rows], members[rows]))
+            walk = _Walk(self, Waves(self.dispatch, groups[rows], members[rows], self.unstated))
             walk.run(lambda step: False)
             followers = walk.following | (turn == MAX_PATHS - 1)
             yield Path(rows[followers], walk.steps, followers, walk.weights)
@@ -70,7 +71,7 @@ class Walker:
 
     def search(self, groups: Array, found: Callable[[Step], bool]) -> None:
         """Take the first waves of these workgroups along one path, until `found` accepts a memory access."""
-        _Walk(self, Waves(self.dispatch, groups, np.zeros_like(groups))).run(found)
+        _Walk(self, Waves(self.dispatch, groups, np.zeros_like(groups), self.unstated)).run(found)
 
 
 class _Walk:
@@ -165,8 +166,10 @@ class _Walk:
                 self._assume("a loop that only data can end is left at its second test", inst)
                 return outside
             return inside
-        self._assume("code under a condition on data runs, and its alternative does not", inst)
-        return taken if reg is EXEC and when else not_taken
+        if reg is EXEC:  # The lanes are taken to be on, so this only skips an empty mask.
+            return taken if when else not_taken
+        self._assume("a branch on data is not taken", inst)
+        return not_taken
 
     def _assume(self, what: str, inst: Instruction) -> None:
         self._walker.assumptions.setdefault(what, inst)

@@ -1,10 +1,11 @@
 """The registers of a sample of waves, as far as they follow from the launch alone."""
 
 import contextlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
+from gcnpy.codeobject.arguments import Argument
 from gcnpy.emulator.dispatch import Dispatch
 from gcnpy.emulator.semantics import Mode, Operation, prepare
 from gcnpy.emulator.semantics.operation import Array
@@ -22,13 +23,15 @@ class Waves:
     EXEC is always known: where data decides it, the lanes that were on are taken to stay on.
     """
 
-    def __init__(self, dispatch: Dispatch, groups: Array, members: Array) -> None:
+    def __init__(
+        self, dispatch: Dispatch, groups: Array, members: Array, unstated: Sequence[Argument]
+    ) -> None:
         self.dispatch, self.target, self.rows = dispatch, dispatch.code.target, len(groups)
         files, undefined = dispatch.initial_registers(groups, members, np.zeros_like(groups))
-        given = [EXEC, *dispatch.program.descriptor.entry.registers(self.target).values()]
+        given = dispatch.program.descriptor.entry.registers(self.target)
         self.known: dict[int, Array] = {
             unit: files[reg.file][unit - FILE_BASE[reg.file]]
-            for reg in given
+            for reg in (EXEC, *given.values())
             for unit in reg.units
             if unit not in undefined
         }
@@ -37,6 +40,11 @@ class Waves:
         self._mode = Mode.from_bits(dispatch.program.descriptor.mode)
         self._operations: dict[Instruction, Operation | None] = {}
         self._on: Array = None
+        block = int(self.number(given.get("kernarg_pointer"))[0, 0])
+        self.unstated = {block + at & ~3 for a in unstated for at in range(a.offset, a.offset + a.size)}
+        """The dwords of the arguments whose values are unknown, by address."""
+        if unstated and "preloaded" in given:
+            self.forget([given["preloaded"]])
 
     @property
     def on(self) -> Array:

@@ -1,6 +1,7 @@
 """What a launch asks of a GPU, in cycles and bytes. No fitted constant goes into it."""
 
 import math
+from collections.abc import Sequence
 
 import attrs
 import numpy as np
@@ -9,6 +10,7 @@ from gcnpy.analysis.timing import rates
 from gcnpy.analysis.timing.timeline import Recorder, Timeline
 from gcnpy.analysis.timing.traffic import Streams
 from gcnpy.analysis.timing.walk import Path, Walker
+from gcnpy.codeobject.arguments import Argument
 from gcnpy.emulator.dispatch import Dispatch
 from gcnpy.emulator.semantics.operation import Array
 from gcnpy.isa.gpus import Gpu
@@ -39,12 +41,13 @@ class Workload:
     assumptions: tuple[str, ...]
 
 
-def measure(dispatch: Dispatch, gpu: Gpu) -> Workload:
+def measure(dispatch: Dispatch, gpu: Gpu, unstated: Sequence[Argument] = ()) -> Workload:
+    """The values of `unstated` arguments are as unknown as data."""
     program, per_group, groups = dispatch.program, dispatch.waves_per_group, math.prod(dispatch.grid)
     dynamic_lds = dispatch.lds_bytes - program.descriptor.lds_bytes
     per_cu = program.descriptor.groups_per_cu(program.target, dispatch.threads, dynamic_lds)
     sample, stands_for = _sample(groups)
-    walker, tally = Walker(dispatch), _Tally(gpu, program.target.max_vmcnt)
+    walker, tally = Walker(dispatch, unstated), _Tally(gpu, program.target.max_vmcnt)
     for path in walker.paths(sample.repeat(per_group), np.tile(np.arange(per_group), len(sample))):
         places = path.rows // per_group
         tally.add(path, places, stands_for[places])
@@ -92,6 +95,7 @@ class _Tally:
         for (inst, touch), weight in zip(path.steps, path.weights, strict=True):
             unit = _UNITS.get(inst.form.unit, inst.form.unit)
             touch = touch and touch.only(path.followers)
+            own: float
             busy: float = rates.ISSUE_CYCLES
             if unit in ("valu", "mfma"):
                 own = busy = rates.alu_cycles(inst.form, self._gpu)

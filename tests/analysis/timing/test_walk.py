@@ -1,0 +1,225 @@
+"""The walk's counts, against the emulator's and against arithmetic."""
+
+import numpy as np
+import pytest
+
+import gcnpy
+from gcnpy import Builder, ConstPtr, GcnError, Ptr, estimate, f32, u32, u64
+from gcnpy.codeobject import llvm
+from gcnpy.kernels import BatchNorm, Conv1x1, Copy, Gemm
+
+
+def counting_up(asm, x, n):
+    with asm.loop(n) as i:
+        x.store(i % 64, i)
+
+
+def counting_down(asm, x, n):
+    left = asm.sgpr(u32, init=n)
+    with asm.while_(lambda: left != 0):
+        x.store(0, left)
+        left -= 1
+
+
+def until_a_borrow(asm, x, n):
+    left, top = asm.sgpr(u32, init=n), asm.label("top")
+    asm.place(top)
+    asm.s_sub_u32(left, 1, out=left)
+    asm.s_cbranch_scc0(top)
+
+
+def across_four_gib(asm, x, n):
+    at = asm.sgpr(u64, init=2**32 - 4000)
+    end = at + n.astype(u64) * 16
+    with asm.while_(lambda: at != end):
+        at += 16
+
+
+def by_lane(asm, x, n):
+    with asm.loop(asm.thread_id.x, n * 8, 128) as i:
+        x.store(i % 64, i)
+
+
+def nested(asm, x, n):
+    with asm.loop(n // 16) as i, asm.loop(0, 90, 3) as j:
+        x.store(0, i + j)
+
+
+def changing_midway(asm, x, n):
+    with asm.loop(n) as i, asm.if_(i >= 200):
+        for _ in range(10):
+            x.store(0, i)
+
+
+def halving(asm, x, n):
+    left, rounds = asm.sgpr(u32, init=n), asm.sgpr(u32, init=0)
+    with asm.while_(lambda: left != 0):
+        left >>= 1
+        rounds += 1
+    x.store(0, rounds)
+
+
+def swapping_buffers(asm, x, n):
+    side = asm.sgpr(u32, init=0)
+    with asm.loop(n):
+        side ^= 32
+        x.store(side, side)
+
+
+def by_wave(asm, x, n):
+    with asm.if_(asm.wave_id == 1), asm.loop(n) as i:
+        x.store(0, i)
+
+
+def in_the_last_group(asm, x, n):
+    with asm.if_(asm.group_id.x == 8), asm.loop(n) as i:
+        x.store(0, i)
+
+
+def triangular(asm, x, n):
+    with asm.loop(n // 4) as i, asm.loop(i) as j:
+        x.store(0, j)
+
+
+def with_a_ring(asm, x, n):
+    slot = asm.sgpr(u32, init=0)
+    with asm.loop(n):
+        slot += 1
+        with asm.if_(slot == 3):
+            slot.assign(0)
+        x.store(slot, slot)
+
+
+def built(body, target="gfx906"):
+    def loops(asm: Builder, x: Ptr[u32], n: u32):
+        body(asm, x, n)
+
+    return gcnpy.kernel(loops, block=128).build(target)
+
+
+def executed(program, grid, args):
+    return gcnpy.Emulator(program.target).launch(program, grid, args).instructions
+
+
+EXACT = [counting_up, counting_down, until_a_borrow, across_four_gib, by_lane, nested, changing_midway]
+EXACT += [halving, swapping_buffers, by_wave, in_the_last_group]
+
+
+@pytest.mark.parametrize("body", EXACT)
+def test_extrapolated_loops_execute_what_the_emulator_does(body):
+    program = built(body)
+    for n in (0, 1, 5, 304):
+        args = np.zeros(64, np.uint32), n
+        assert estimate(program, 9, args).instructions == executed(program, 9, args)
+
+
+@pytest.mark.parametrize("body", [triangular, with_a_ring])
+def test_uneven_iterations_come_close(body):
+    program, args = built(body), (np.zeros(64, np.uint32), 240)
+    assert estimate(program, 1, args).instructions == pytest.approx(executed(program, 1, args), rel=0.15)
+
+
+@pytest.mark.parametrize("body", [counting_up, counting_down, across_four_gib, swapping_buffers])
+def test_a_billion_iterations_lie_on_the_line_through_two_short_runs(body):
+    program = built(body)
+    short, longer = (executed(program, 1, (np.zeros(64, np.uint32), n)) for n in (10, 11))
+    assert estimate(program, 1, (None, 10**9 + 10)).instructions == short + 10**9 * (longer - short)
+
+
+def test_library_kernels_execute_what_the_emulator_does(target):
+    ops = [
+        Copy(nbytes=70_001, repeats=9),
+        Conv1x1(n=2, c=134, k=12, h=5, w=5, dtype="f16", tuning=(1, 8, 2, 16, 1, 2, 2, 2)),
+        BatchNorm(n=4, c=3, h=9, w=9, dtype="f32", groups_per_channel=1),
+        *[Gemm(m=64, n=64, k=512, dtype="f16")] * (gcnpy.as_target(target).agprs > 0),
+    ]
+    device = gcnpy.Emulator(target)
+    for op in ops:
+        op(*op.sample(np.random.default_rng(0)), device=device)
+        predicted = estimate(op, target=target).instructions
+        assert predicted == pytest.approx(device.last_run.instructions, rel=0.05), op
+
+
+def test_a_spin_loop_ends_and_is_named():
+    @gcnpy.kernel
+    def spin(asm: Builder, flag: ConstPtr[u32]):
+        with asm.while_(lambda: flag.load(asm.thread_id.x) == 0):
+            asm.s_sleep(1)
+
+    result = estimate(spin.build("gfx906"), 1)
+    assert result.ms < 0.02
+    assert any("only data can end" in guess and "test_walk.py" in guess for guess in result.assumptions)
+
+
+def test_a_grid_barrier_is_passed():
+    op = BatchNorm(n=8, c=2, h=32, w=32, dtype="f32", groups_per_channel=4)
+    assert op.build("gfx906").cooperative
+    assert estimate(op).ms < 0.05
+
+
+def test_an_exit_on_data_does_not_shorten_a_counted_loop():
+    def search(asm, x, n):
+        found = asm.label("found")
+        with asm.loop(n) as i:
+            asm.branch(found, asm.uniform(x.load(i % 64)) == 7)
+        asm.place(found)
+
+    program, args = built(search), (np.zeros(64, np.uint32), 200)
+    assert estimate(program, 1, args).instructions == pytest.approx(executed(program, 1, args), rel=0.15)
+
+
+def test_an_endless_loop_is_refused(monkeypatch):
+    def forever(asm, x, n):
+        top = asm.label("top")
+        asm.place(top)
+        x.store(0, n)
+        asm.branch(top)
+
+    monkeypatch.setattr("gcnpy.analysis.timing.walk.MAX_STEPS", 500)
+    with pytest.raises(GcnError, match=r"loop at .*test_walk.py:\d+ has not ended"):
+        estimate(built(forever), 1, (None, 1))
+
+
+def test_compiled_code_with_calls_is_followed(tmp_path):
+    source = """
+        __attribute__((noinline)) float halve(float x, int n) {
+            #pragma nounroll
+            for (int i = 0; i < n; i++) x = x * 0.5f + 1;
+            return x;
+        }
+        __kernel void twice(__global float *x, int n) {
+            int i = __builtin_amdgcn_workitem_id_x();
+            x[i] = halve(x[i], n) + halve(x[i + 64], 2 * n);
+        }
+    """
+    (tmp_path / "twice.co").write_bytes(llvm.compile_source(source, "gfx906", language="cl"))
+    program, args = gcnpy.load(tmp_path / "twice.co"), (np.zeros(128, np.float32), 100)
+    expected = gcnpy.Emulator("gfx906").launch(program, 1, args, block=64).instructions
+    assert estimate(program, 1, args, block=64).instructions == expected
+
+
+@pytest.mark.parametrize(("stride", "bytes_per_element"), [(1, 4), (2, 8), (64, 64)])
+def test_memory_traffic_is_whole_cache_lines(stride, bytes_per_element, target):
+    @gcnpy.kernel(block=256)
+    def gather(asm: Builder, x: ConstPtr[f32], y: Ptr[f32]):
+        i = asm.group_id.x * 256 + asm.thread_id.x
+        y.store(i, x.load(i * stride))
+
+    moved = estimate(gather.build(target), 10_000).memory_bytes
+    assert moved == pytest.approx(256 * 10_000 * (bytes_per_element + 4), rel=0.001)
+
+
+@pytest.mark.parametrize(("rows", "reads"), [(1, 1), (4000, 1), (-4000, 5)])
+def test_an_array_is_read_again_only_if_l2_cannot_keep_it(rows, reads):
+    """Five workgroups read each row: neighbours, or (negative) five that are a whole pass apart."""
+
+    @gcnpy.kernel(block=256)
+    def reread(asm: Builder, x: ConstPtr[f32], y: Ptr[f32]):
+        row = asm.group_id.x // 5 if rows > 0 else asm.group_id.x % -rows
+        total = asm.vgpr(f32, init=0.0)
+        with asm.loop(0, 4096, 256) as column:
+            total += x.load(row * 4096 + column + asm.thread_id.x)
+        y.store(0, total)
+
+    moved = estimate(reread.build("gfx906"), 5 * abs(rows)).memory_bytes
+    assert moved == pytest.approx(abs(rows) * 4096 * 4 * reads, rel=0.02)

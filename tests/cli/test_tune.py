@@ -1,0 +1,62 @@
+import re
+from pathlib import Path
+
+import pytest
+
+PROBLEM = "conv1x1 n=2 c=16 k=8 h=6 w=6 dtype=f16"
+USERS_OP = (
+    "from tests.test_tuning import Increment as Base\nimport attrs\n@attrs.frozen\nclass Mine(Base): ..."
+)
+
+
+def test_the_result_is_what_emit_and_run_accept(cli):
+    status, out, err = cli(f"tune {PROBLEM} --gpu mi25 --seconds 0.5")
+    assert status == 0
+    assert "mi25 (gfx900); uncalibrated" in err
+    assert "matches NumPy" in err
+    before, best = map(float, re.findall(r"^(?:before|best) +(\S+) ms predicted", err, re.M))
+    assert best <= before
+    assert cli(f"emit conv1x1 {out} --target gfx900").status == 0
+    assert "within the tolerance" in cli(f"run conv1x1 {out} --target gfx900").out
+
+
+@pytest.mark.parametrize("jobs", [1, 2])
+def test_a_users_op_is_tuned(cli, jobs):
+    Path(f"mine{jobs}.py").write_text(USERS_OP)
+    status, out, err = cli(f"tune mine{jobs}.py:Mine right_from=2 --jobs {jobs}")
+    assert (status, out) == (0, "waste=2 right_from=2 interrupt_at=None\n")
+    assert re.search(r"^wrong +waste=1 ", err, re.M)
+    assert "1, the first because five is out" in err
+
+
+def test_no_right_tuning_is_a_failure(cli):
+    Path("broken.py").write_text(USERS_OP)
+    status, out, err = cli("tune broken.py:Mine right_from=9")
+    assert (status, out) == (1, "")
+    assert "no tuning passed" in err
+
+
+def test_a_dask_scheduler_is_used(cli):
+    distributed = pytest.importorskip("distributed")
+    options = {"n_workers": 1, "processes": False, "protocol": "tcp://", "dashboard_address": None}
+    Path("remote.py").write_text(USERS_OP)
+    with distributed.LocalCluster(host="127.0.0.1", **options) as cluster:
+        status, out, _ = cli(f"tune remote.py:Mine --no-check --dask {cluster.scheduler_address}")
+        assert cluster.workers[0].state.executed_count == 5
+    assert (status, out.split()[0]) == (0, "waste=1")
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("bare.py", "is not an Op"),
+        ("copy --gpu mi50 --target gfx908", "mi50 is a gfx906"),
+        ("gemm --gpu mi50", "no matrix cores"),
+        ("copy --jobs 2 --dask somewhere", "not both"),
+    ],
+)
+def test_bad_input_is_named(cli, line, message):
+    Path("bare.py").write_text("import gcnpy\n@gcnpy.kernel\ndef bare(asm): ...")
+    status, out, err = cli(f"tune {line}")
+    assert (status, out) == (2, "")
+    assert message in err
