@@ -10,6 +10,7 @@ import resource
 import subprocess
 import sys
 import time
+import timeit
 import tracemalloc
 from collections.abc import Callable
 from functools import partial
@@ -22,6 +23,8 @@ from gcnpy.kernels import BatchNorm, Conv1x1, Copy
 
 TARGET = "gfx906"
 LAYER = {"n": 16, "c": 64, "k": 256, "h": 56, "w": 56}
+FIXED_TUNING = (1, 16, 1, 64, 4, 2, 1, 2)
+"""MIOpen's for this layer. With it, the grid grows as the batch does."""
 FIRST_LAUNCH = f"""
 import numpy as np, gcnpy
 from gcnpy.kernels import Conv1x1
@@ -30,7 +33,7 @@ op(*op.sample(np.random.default_rng(0)), device=gcnpy.Emulator({TARGET!r}))
 """
 
 
-def seconds(work: Callable[[], object], runs: int = 3) -> float:
+def seconds(work: Callable[[], object], runs: int = 5) -> float:
     best = math.inf
     for _ in range(runs):
         start = time.process_time()
@@ -39,15 +42,15 @@ def seconds(work: Callable[[], object], runs: int = 3) -> float:
     return best
 
 
-def bare_rate(waves: int = 256, repeats: int = 2000) -> float:
-    """Wave-instructions a second."""
+def bare_rate(waves: int = 256, repeats: int = 50_000) -> float:
+    """Wave-instructions a second, over about as long as a convolution takes."""
     a, b, c = np.random.default_rng(0).random((3, waves, 64), np.float32)
 
     def work() -> None:
         for _ in range(repeats):
             np.add(c, a * b, out=c)
 
-    return waves * repeats / seconds(work, 7)
+    return waves * repeats / seconds(work)
 
 
 def caller(op: gcnpy.Op, device: gcnpy.Emulator) -> Callable[[], object]:
@@ -76,8 +79,10 @@ def total(asm: Builder, x: Ptr[f32], n: u32) -> None:
 
 
 def scaling(device: gcnpy.Emulator) -> None:
-    small, large = (caller(Conv1x1(**LAYER | {"n": n}, dtype="f32"), device) for n in (8, 80))
-    ratio = seconds(large, 2) / seconds(small, 5)
+    small, large = (
+        caller(Conv1x1(**LAYER | {"n": n}, dtype="f32", tuning=FIXED_TUNING), device) for n in (16, 160)
+    )
+    ratio = 10 * seconds(large, 2) / seconds(lambda: timeit.timeit(small, number=10), 2)
     tracemalloc.start()
     result = large()
     extra = tracemalloc.get_traced_memory()[1] - result.nbytes

@@ -39,6 +39,22 @@ class EmulatedRun(Run):
     cache_lines: Mapping[int, Usage] = attrs.field(repr=False)
     """Both by address, and empty without `profile=True`."""
 
+    @classmethod
+    def _of(cls, dispatch: Dispatch, workgroups: int) -> "EmulatedRun":
+        executions: Counter[int] = Counter()
+        for step, count in dispatch.counts.items():
+            for inst in step.instructions:
+                executions[inst.address] += count
+        traffic = dispatch.traffic
+        return cls(
+            instructions=executions.total(),
+            program=dispatch.program,
+            waves=workgroups * dispatch.waves_per_group,
+            executions=executions,
+            lds_cycles=dict(traffic.lds) if traffic else {},
+            cache_lines=dict(traffic.memory) if traffic else {},
+        )
+
     def by_unit(self) -> Counter[str]:
         """By what executes them: salu, smem, valu, mfma, lds, vmem or flat."""
         return self._totals(lambda inst: inst.form.unit)
@@ -59,8 +75,8 @@ class _Allocation:
     address: int
     data: NDArray[np.uint8]
 
-    def read(self) -> NDArray[np.uint8]:
-        return self.data.copy()
+    def read(self, copy: bool = True) -> NDArray[np.uint8]:
+        return self.data.copy() if copy else self.data
 
     def write(self, data: NDArray[np.uint8]) -> None:
         self.data[:] = data
@@ -177,16 +193,7 @@ class Emulator(Device):
             scheduler.run()
         except MemoryError:
             raise LaunchError(f"this machine has no room for the waves of {program.name}") from None
-        executions: Counter[int] = Counter()
-        for step, count in dispatch.counts.items():
-            for inst in step.instructions:
-                executions[inst.address] += count
-        traffic = dispatch.traffic
-        return EmulatedRun(
-            instructions=executions.total(),
-            program=program,
-            waves=scheduler.total * dispatch.waves_per_group,
-            executions=executions,
-            lds_cycles=dict(traffic.lds) if traffic else {},
-            cache_lines=dict(traffic.memory) if traffic else {},
-        )
+        finally:
+            # After a fault, this tells how far the launch got.
+            self.last_run = EmulatedRun._of(dispatch, scheduler.total)
+        return self.last_run

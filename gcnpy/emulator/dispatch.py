@@ -56,7 +56,7 @@ class Dispatch:
         self.compiled = False
         self.counts: Counter[Step] = Counter()
         self.executed = 0
-        self.traffic = Traffic() if options.profile else None
+        self.traffic = Traffic(target.cache_line) if options.profile else None
         self.traced = options.trace and (self.number(options.trace[0]), options.trace[1])
         if self.traced and self.traced[1] not in range(self.waves_per_group):
             raise LaunchError(f"cannot trace wave {self.traced[1]}: a workgroup has {self.waves_per_group}")

@@ -12,7 +12,6 @@ from gcnpy.isa.instruction import Instruction
 from gcnpy.isa.targets import LANES
 
 BANKS = 32
-LINE_BYTES = 64
 
 
 @attrs.define
@@ -41,6 +40,7 @@ def _distinct(owners: Array, items: Array) -> tuple[Array, Array]:
 
 @attrs.define
 class Traffic:
+    line_bytes: int
     lds: dict[int, Usage] = attrs.Factory(lambda: defaultdict(Usage))
     memory: dict[int, Usage] = attrs.Factory(lambda: defaultdict(Usage))
 
@@ -49,21 +49,24 @@ class Traffic:
         if not len(access.who):
             return
         rows, lanes = divmod(access.who, LANES)
-        cycles = rows * 8 + _phases(size, use)[lanes]
+        phases = _phases(size, use)
+        cycles = rows * 8 + phases[lanes]
         dwords = access.address[:, None] // 4 + np.arange(-(-size // 4))
         if use not in ("read", "write"):
             dwords = dwords % BANKS + lanes[:, None] * BANKS
         cycles, dwords = _distinct(cycles, dwords)
         depth = np.bincount(cycles * BANKS + dwords % BANKS, minlength=(cycles[-1] + 1) * BANKS)
         worst = depth.reshape(-1, BANKS).max(axis=1)
-        self.lds[inst.address].used += int(worst.sum())
-        self.lds[inst.address].least += int(np.count_nonzero(worst))
+        # A cycle is spent even on lanes that are all off (rocprofiler-compute's LDS examples).
+        least = len(np.unique(rows)) * (int(phases.max()) + 1)
+        self.lds[inst.address].used += least + int(np.maximum(worst - 1, 0).sum())
+        self.lds[inst.address].least += least
 
     def note_memory(self, inst: Instruction, access: Access, size: int) -> None:
         if not len(access.who):
             return
         rows, addresses = access.who // LANES, access.address[:, None]
-        lines, _ = _distinct(rows, (addresses + np.array([0, size - 1])) // LINE_BYTES)
+        lines, _ = _distinct(rows, (addresses + np.array([0, size - 1])) // self.line_bytes)
         items, _ = _distinct(rows, addresses // size)
         self.memory[inst.address].used += len(lines)
-        self.memory[inst.address].least += int((-(-np.bincount(items) * size // LINE_BYTES)).sum())
+        self.memory[inst.address].least += int((-(-np.bincount(items) * size // self.line_bytes)).sum())

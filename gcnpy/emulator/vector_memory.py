@@ -188,8 +188,10 @@ def _buffer(batch: Batch, inst: Instruction, target: Target, size: int, use: Use
     if size <= 4 or use not in ("read", "write") or (resource.plain and in_range.all()):
         return [(slice(0, size), cohort.global_pieces(batch, access.only(in_range), size, use, inst))]
     dwords = {start: locate(start, 4) for start in range(0, size, 4)}
+    if cohort.dispatch.traffic:
+        cohort.dispatch.traffic.note_memory(inst, access.only(dwords[0][1]), size)
     return [
-        (slice(start, start + 4), cohort.global_pieces(batch, access.only(in_range), 4, use, inst))
+        (slice(start, start + 4), cohort.dispatch.memory.resolve(access.only(in_range), 4, use == "write"))
         for start, (access, in_range) in dwords.items()
     ]
 

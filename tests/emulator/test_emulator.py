@@ -50,6 +50,7 @@ def test_only_the_chosen_workgroups_run():
         (4, "global_load_dword v5, v4, s[8:9]", 1),
         (16, "global_load_dwordx4 v[8:11], v4, s[8:9]", 1),
         (8, "buffer_load_dword v5, v4, s[12:15], 0 offen", 2),
+        (16, "s_mov_b32 s14, 512; buffer_load_dwordx4 v[8:11], v4, s[12:15], 0 offen", 1),
         (128, "global_store_dword v4, v0, s[8:9]", 16),
     ],
 )
@@ -58,6 +59,24 @@ def test_bank_conflicts_and_coalescing(stride, access, ratio):
     _, run = launch(body, np.zeros(2048, "u4"), grid=2, lds=16384, profile=True)
     [usage] = (run.lds_cycles if access.startswith("ds_") else run.cache_lines).values()
     assert usage.used == ratio * usage.least > 0
+
+
+def test_lds_spends_its_cycles_whichever_lanes_are_on():
+    _, run = launch("s_mov_b64 exec, 3; v_lshlrev_b32 v4, 7, v0; ds_read_b32 v5, v4", lds=256, profile=True)
+    assert [(usage.used, usage.least) for usage in run.lds_cycles.values()] == [(3, 2)]
+
+
+@pytest.mark.parametrize(("target", "lines"), [("gfx90a", 4), ("gfx942", 2)])
+def test_the_length_of_a_cache_line(target, lines):
+    _, run = launch("flat_load_dword v4, v[2:3]", target=target, profile=True)
+    assert [usage.used for usage in run.cache_lines.values()] == [lines]
+
+
+def test_the_counts_outlast_a_fault():
+    device = gcnpy.Emulator(max_steps=100)
+    with pytest.raises(gcnpy.KernelFault):
+        device.launch(build("again: s_add_u32 s16, s16, 1; s_branch again"), 1, (None, None, 0), 64)
+    assert 100 < device.last_run.instructions <= 102
 
 
 def test_a_trace_shows_one_wave(capsys):
@@ -103,6 +122,8 @@ def test_device_arrays_keep_their_addresses_and_contents():
     for _ in range(2):
         device.launch(build("flat_atomic_add v[2:3], v0"), 1, (data, None, 0), 64)
     assert (data.numpy() == 3 * np.arange(64)).all()
+    assert np.shares_memory(data.numpy(copy=False), data.numpy(copy=False))
+    assert not np.shares_memory(data.numpy(), data.numpy(copy=False))
 
 
 def test_nothing_keeps_a_program_or_an_array_alive():

@@ -12,7 +12,7 @@ from gcnpy.emulator.compiled.jit import F16, F32, F64, I1, I8, I16, I32, I64, Fu
 from gcnpy.isa.targets import LANES
 
 COLUMNS = 8
-TILE = 8
+TILE = 16
 """Waves at a time: enough for the processor to prefetch, and few enough for the slots to stay in cache."""
 _ROW_BYTES = 4 * LANES
 SLOT_BYTES = 2 * TILE * _ROW_BYTES
@@ -88,7 +88,7 @@ OPERATIONS: dict[str, Callable[..., Value]] = {
 }
 # These have an SGPR's number or a constant as their operand, or write only the lanes that are on.
 TRANSFERS = ("scalar", "constant", "blend")
-# A convolution's dot products share their factors, so converting those to doubles once halves the time.
+# A convolution's dot products share their factors, which need to become doubles only once.
 ON_DOUBLES = ("double", "dot2_uniform")
 NUMBERS = {name: number for number, name in enumerate((*TRANSFERS, *ON_DOUBLES, *OPERATIONS))}
 
