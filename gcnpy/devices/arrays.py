@@ -19,8 +19,8 @@ class Memory(Protocol):
     @property
     def address(self) -> int: ...
 
-    def read(self) -> NDArray[np.uint8]:
-        """A copy of all its bytes."""
+    def read(self, copy: bool = True) -> NDArray[np.uint8]:
+        """All its bytes. Without `copy`, memory that is already on the host may be given as it is."""
 
     def write(self, data: NDArray[np.uint8]) -> None:
         """Replace all its bytes."""
@@ -59,9 +59,9 @@ class DeviceArray:
         data = (self.address, not self.writable)
         return {"version": 3, "shape": self.shape, "typestr": self.dtype.str, "data": data, "stream": None}
 
-    def numpy(self) -> NDArray[Any]:
-        """A copy on the host."""
-        return self.memory.read().view(self.dtype).reshape(self.shape)
+    def numpy(self, copy: bool = True) -> NDArray[Any]:
+        """A copy on the host. With `copy=False` the emulator gives its own memory; a GPU always copies."""
+        return self.memory.read(copy).view(self.dtype).reshape(self.shape)
 
     def copy_from(self, array: ArrayLike) -> None:
         """Overwrite the contents with a host array of the same shape and dtype."""

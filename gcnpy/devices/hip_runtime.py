@@ -95,7 +95,7 @@ class GpuMemory:
         self.owner = owner
         self.stream = stream
 
-    def read(self) -> NDArray[np.uint8]:
+    def read(self, copy: bool = True) -> NDArray[np.uint8]:
         data = np.empty(self.nbytes, np.uint8)
         self._copy(data.ctypes.data, self.address, "hipMemcpyDeviceToHost")
         return data

@@ -46,6 +46,8 @@ class Target:
     """A 64-bit shift misbehaves if its count is in the last register of the allocation."""
     dots_flush: bool = False
     """16-bit float dot products and matrix instructions flush denormals in every mode."""
+    cache_line: int = 64
+    """Bytes, in the vector L1 cache."""
 
     def __str__(self) -> str:
         """The target ID, as in `gfx90a:sramecc+:xnack-`."""
@@ -118,7 +120,7 @@ TARGETS = {
         _GFX906,
         attrs.evolve(_GFX906, processor="gfx908", elf_machine=0x30, agprs=256),
         attrs.evolve(_GFX90A, shift64_erratum=True, dots_flush=True),
-        attrs.evolve(_GFX90A, processor="gfx942", elf_machine=0x4C, architected_scratch=True),
+        attrs.evolve(_GFX90A, processor="gfx942", elf_machine=0x4C, architected_scratch=True, cache_line=128),
     )
 }
 
