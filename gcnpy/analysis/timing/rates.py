@@ -54,7 +54,7 @@ def lds_cycles(inst: Instruction, touch: Touch | None, row: int) -> float:
     accesses = 2 if "offset0" in inst.form.modifiers else 1
     if touch is None or touch.addresses is None:
         return accesses * LANES * max(touch.size if touch else 0, 4) / _LDS_BYTES_PER_CYCLE
-    traffic, lanes = Traffic(), np.flatnonzero(touch.on[row])
+    traffic, lanes = Traffic(inst.form.target.cache_line), np.flatnonzero(touch.on[row])
     flags = inst.form.flags
     access = Access(lanes, touch.addresses[row, lanes])
     traffic.note_lds(

@@ -9,7 +9,6 @@ from gcnpy.analysis.timing.addresses import Touch
 from gcnpy.analysis.timing.walk import Step, Walker
 from gcnpy.emulator.memory import SLOT_BITS
 from gcnpy.emulator.semantics.operation import Array
-from gcnpy.emulator.traffic import LINE_BYTES
 
 MAX_WINDOW = 1024
 """The most workgroups whose addresses are compared."""
@@ -19,8 +18,8 @@ MAX_WINDOW = 1024
 class Stream:
     """The reads, or the writes, of one array by the whole launch."""
 
-    lowest: float = np.inf
-    highest: float = -np.inf
+    start: float = np.inf
+    end: float = -np.inf
     line_bytes: float = 0
     """Whole lines, between L1 and L2."""
     used_bytes: float = 0
@@ -28,7 +27,7 @@ class Stream:
 
     @property
     def footprint(self) -> float:
-        return min((self.highest - self.lowest + 1) * LINE_BYTES, self.line_bytes)
+        return min(self.end - self.start, self.line_bytes)
 
 
 class Streams:
@@ -37,7 +36,8 @@ class Streams:
     L1 is small, so it is taken to merge only the loads that one workgroup makes between two waits.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, line_bytes: int) -> None:
+        self._line = line_bytes
         self.reads: dict[int, Stream] = defaultdict(Stream)
         self.writes: dict[int, Stream] = defaultdict(Stream)
         self.scattered_bytes = 0.0
@@ -47,17 +47,17 @@ class Streams:
         """Each row lies in one of the sample's `groups`, and stands for a count of accesses like it."""
         lanes = float(touch.on.sum(axis=1) @ counts)
         if touch.addresses is None:
-            self.scattered_bytes += LINE_BYTES * lanes
+            self.scattered_bytes += self._line * lanes
             return
-        rows, lines = _lines(touch.addresses, touch.on, touch.size)
+        rows, lines = _lines(touch.addresses, touch.on, touch.size, self._line)
         if not len(lines):
             return
-        array = int(lines[0]) * LINE_BYTES >> SLOT_BITS
+        array = int(lines[0]) * self._line >> SLOT_BITS
         stream = (self.writes if writes else self.reads)[array]
-        stream.lowest = min(stream.lowest, int(lines.min()))
-        stream.highest = max(stream.highest, int(lines.max()))
+        stream.start = min(stream.start, int(lines.min()) * self._line)
+        stream.end = max(stream.end, (int(lines.max()) + 1) * self._line)
         if writes:
-            stream.line_bytes += LINE_BYTES * float(counts[rows].sum())
+            stream.line_bytes += self._line * float(counts[rows].sum())
         else:
             keys = lines << 8 | groups[rows]
             self._burst[array, counts[0]].append((keys, counts[rows], touch.size * lanes))
@@ -66,7 +66,7 @@ class Streams:
         for (array, _), loads in self._burst.items():
             keys, counts, used = zip(*loads, strict=True)
             _, distinct = np.unique(np.concatenate(keys), return_index=True)
-            line_bytes = LINE_BYTES * float(np.concatenate(counts)[distinct].sum())
+            line_bytes = self._line * float(np.concatenate(counts)[distinct].sum())
             self.reads[array].line_bytes += line_bytes
             self.reads[array].used_bytes += min(line_bytes, sum(used))
         self._burst.clear()
@@ -85,9 +85,9 @@ class Streams:
         )
 
 
-def _lines(addresses: Array, on: Array, size: int) -> tuple[Array, Array]:
+def _lines(addresses: Array, on: Array, size: int, line: int) -> tuple[Array, Array]:
     """The row and the cache line of each request. Neighbouring lanes share one for the same line."""
-    first, last = addresses // LINE_BYTES, (addresses + (size - 1)) // LINE_BYTES
+    first, last = addresses // line, (addresses + (size - 1)) // line
     previous = np.full_like(first, -1)
     previous[:, 1:] = np.where(on, last, -1)[:, :-1]
     opens, crosses = on & (first != previous), on & (last != first)

@@ -14,6 +14,7 @@ from gcnpy.codeobject.arguments import Argument
 from gcnpy.emulator.dispatch import Dispatch
 from gcnpy.emulator.semantics.operation import Array
 from gcnpy.isa.gpus import Gpu
+from gcnpy.isa.targets import Target
 
 SAMPLED_GROUPS = 6
 _GOLDEN_RATIO = (5**0.5 - 1) / 2
@@ -47,7 +48,7 @@ def measure(dispatch: Dispatch, gpu: Gpu, unstated: Sequence[Argument] = ()) -> 
     dynamic_lds = dispatch.lds_bytes - program.descriptor.lds_bytes
     per_cu = program.descriptor.groups_per_cu(program.target, dispatch.threads, dynamic_lds)
     sample, stands_for = _sample(groups)
-    walker, tally = Walker(dispatch, unstated), _Tally(gpu, program.target.max_vmcnt)
+    walker, tally = Walker(dispatch, unstated), _Tally(gpu, program.target)
     for path in walker.paths(sample.repeat(per_group), np.tile(np.arange(per_group), len(sample))):
         places = path.rows // per_group
         tally.add(path, places, stands_for[places])
@@ -82,12 +83,12 @@ def _sample(groups: int) -> tuple[Array, Array]:
 
 
 class _Tally:
-    def __init__(self, gpu: Gpu, max_vmcnt: int) -> None:
+    def __init__(self, gpu: Gpu, target: Target) -> None:
         self.instructions = self.misaligned = 0.0
         self.busy = dict.fromkeys(("valu", "mfma", "salu", "lds", "vmem"), 0.0)
-        self.streams = Streams()
+        self.streams = Streams(target.cache_line)
         self.timelines: list[Timeline] = []
-        self._gpu, self._max_vmcnt = gpu, max_vmcnt
+        self._gpu, self._max_vmcnt = gpu, target.max_vmcnt
 
     def add(self, path: Path, groups: Array, waves: Array) -> None:
         """The path's rows are in these `groups` of the sample, and each stands for so many `waves`."""

@@ -198,8 +198,10 @@ def test_compiled_code_with_calls_is_followed(tmp_path):
     assert estimate(program, 1, args, block=64).instructions == expected
 
 
-@pytest.mark.parametrize(("stride", "bytes_per_element"), [(1, 4), (2, 8), (64, 64)])
-def test_memory_traffic_is_whole_cache_lines(stride, bytes_per_element, target):
+@pytest.mark.parametrize("stride", [1, 2, 64])
+def test_memory_traffic_is_whole_cache_lines(stride, target):
+    bytes_per_element = min(4 * stride, 128 if target == "gfx942" else 64)
+
     @gcnpy.kernel(block=256)
     def gather(asm: Builder, x: ConstPtr[f32], y: Ptr[f32]):
         i = asm.group_id.x * 256 + asm.thread_id.x
