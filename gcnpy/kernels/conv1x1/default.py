@@ -18,6 +18,8 @@ L2_LINE = 3
 SCALAR_LOAD = 6
 LATENCY = 640
 
+OTHER_SHARE = 0.25
+"""The part of an ALU slot that any other instruction wastes. The fit found ALU work 1.2 times slower."""
 UNDERFILLED = 1.15
 """A penalty, not fitted, for under two waves a SIMD: a lone wave has no other to hide its stalls."""
 LINE_BYTES = 64
@@ -85,7 +87,7 @@ def _cost(plan: Plan) -> float:
     one_wave = steps * max(LATENCY, ISSUE * (valu + others)) + ISSUE * ends * tuning.waves_c_in_group
     underfilled = math.prod(plan.grid) * tuning.waves < 2 * SIMDS * compute_units
     return (UNDERFILLED if underfilled else 1) * math.hypot(
-        ceil_div(waves, SIMDS) * ISSUE * (steps * valu + ends),
+        ceil_div(waves, SIMDS) * ISSUE * (steps * (valu + others * OTHER_SHARE) + ends),
         waves * steps * loads * max(ISSUE, row_lines * L1_LINE),
         groups * tuning.waves_c_in_group * steps * rows * row_lines * L2_LINE,
         waves * steps * scalar_loads * SCALAR_LOAD,

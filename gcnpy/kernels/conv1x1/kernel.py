@@ -1,9 +1,9 @@
 """The kernel: each lane sums a tile of the output over the input channels, a step at a time."""
 
-from typing import Any
+from typing import TypeVar
 
 import gcnpy
-from gcnpy import Builder, ConstPtr, Program, Ptr
+from gcnpy import Builder, ConstPtr, Program, Ptr, Value
 from gcnpy.kernels.conv1x1.arithmetic import Accumulators, Arithmetic
 from gcnpy.kernels.conv1x1.lanes import locate
 from gcnpy.kernels.conv1x1.output import Output
@@ -11,8 +11,10 @@ from gcnpy.kernels.conv1x1.plan import Plan
 from gcnpy.kernels.conv1x1.reduction import reduce
 from gcnpy.kernels.conv1x1.streams import Streams
 
+T = TypeVar("T", bound=Value)
 
-def convolve(asm: Builder, plan: Plan, x: ConstPtr[Any], w: ConstPtr[Any], y: Ptr[Any]) -> None:
+
+def convolve(asm: Builder, plan: Plan, x: ConstPtr[T], w: ConstPtr[T], y: Ptr[T]) -> None:
     tile = locate(asm, plan)
     output = Output(asm, plan, y, tile)
     sums = Accumulators(asm, plan)
@@ -50,10 +52,8 @@ def sum_channels(asm: Builder, streams: Streams, arithmetic: Arithmetic, channel
 
 
 def generate(plan: Plan, description: str) -> Program:
-    stored = plan.problem.format.stored
-
-    def conv1x1(asm: Builder, x: ConstPtr[stored], w: ConstPtr[stored], y: Ptr[stored]) -> None:  # type: ignore[valid-type]
+    def conv1x1(asm: Builder, x: ConstPtr[T], w: ConstPtr[T], y: Ptr[T], *, stored: type[T]) -> None:
         convolve(asm, plan, x, w, y)
 
     conv1x1.__doc__ = description
-    return gcnpy.kernel(conv1x1, block=plan.threads).build(plan.target)
+    return gcnpy.kernel(conv1x1, block=plan.threads).build(plan.target, stored=plan.problem.format.stored)

@@ -70,10 +70,9 @@ def _flat(asm: Builder, plan: Plan) -> tuple[Value, Value, Value, list[Mask]]:
     tile_group, channel_group = divmod(asm.group_id.x.within(0, groups), plan.channel_groups)
     tile = asm.thread_id.x % LANES + tile_group * LANES
     last_tile = groups // plan.channel_groups * LANES - 1
-    image, position = divmod(tile, plan.positions)
-    image = _at_most(
-        asm, image * plan.images, x.images - plan.images, last_tile // plan.positions * plan.images
-    )
+    stack, position = divmod(tile, plan.positions)
+    last_image = last_tile // plan.positions * plan.images
+    image = _at_most(asm, stack * plan.images, x.images - plan.images, last_image)
     pixel = _at_most(asm, position * plan.pixels, x.pixels - plan.pixels, (plan.positions - 1) * plan.pixels)
     return image, pixel, channel_group, [tile < plan.tiles] if last_tile >= plan.tiles else []
 

@@ -77,9 +77,13 @@ class Conv1x1(LibraryOp):
         tunings = default.worth_trying(self._problem, as_target(target))
         return (attrs.evolve(self, tuning=tuning) for tuning in tunings)
 
-    def __call__(self, x: Any, w: Any, *, device: Device | None = None) -> Array:  # type: ignore[override]
+    def __call__(self, x: Any, w: Any, *, device: Device | None = None) -> Array:
         call, stored = Call(self, device), FORMATS[self.dtype].numpy
-        x, w = call.input("x", x, self._x.shape, stored), call.input("w", w, self._w_shape, stored)
+        try:
+            x, w = call.input("x", x, self._x.shape, stored), call.input("w", w, self._w_shape, stored)
+        except LaunchError as error:
+            is_plain = self._x.shape == self._x.plain and self._y.channels == self._y.plain[1]
+            raise error if is_plain else LaunchError(f"{error}; op.pack(x, w) makes this layout") from None
         if isinstance(w, DeviceArray) and w.address % 4:
             raise call.refusal("w must start at a multiple of four bytes, for the scalar loads; copy it")
         self.validate(call.device.target)
@@ -111,10 +115,10 @@ class Conv1x1(LibraryOp):
             least = -greatest
         return self.pack(*(rng.integers(least, greatest + 1, shape, self._plain_dtype) for shape in shapes))
 
-    def reference(self, x: ArrayLike, w: ArrayLike) -> NDArray[Any]:  # type: ignore[override]
+    def reference(self, x: ArrayLike, w: ArrayLike) -> NDArray[Any]:
         return self._as_output(reference.expected(self._problem, *self._matrices(x, w)))
 
-    def tolerance(self, x: ArrayLike, w: ArrayLike) -> ArrayLike:  # type: ignore[override]
+    def tolerance(self, x: ArrayLike, w: ArrayLike) -> ArrayLike:
         if not FORMATS[self.dtype].is_float:
             return 0
         return self._as_output(reference.error_bound(*self._matrices(x, w)))

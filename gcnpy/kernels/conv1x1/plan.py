@@ -60,17 +60,16 @@ class Plan:
             any(run % per_dword for run in runs) or (problem.transposed and per_dword > 2)
         )
         self.accumulators = self.channels * self.images * self.pixels
+        self.row_loads = pieces(x.span(self.pixels), 4 * tuning.read_size)
+        if target.aligned_tuples and tuning.read_size > 2 and self._loop_vgprs > self.vgpr_limit:
+            self.row_loads = pieces(x.span(self.pixels), 8)  # an aligned load of three dwords takes four
 
     @property
     def image_offsets(self) -> list[int]:
         """A lane's images, counted from its first. The last slide back rather than pass the tensor's end."""
         return [min(m * self.slots, self.problem.x.images - self.slots) for m in range(self.images)]
 
-    @functools.cached_property
-    def row_loads(self) -> list[tuple[int, int]]:
-        return pieces(self.problem.x.span(self.pixels), 4 * self.tuning.read_size)
-
-    @functools.cached_property
+    @property
     def step_vgprs(self) -> int:
         """What the loads of one step fill."""
         row = sum(self._aligned(ceil_div(size, 4)) if size > 4 else 1 for _, size in self.row_loads)
@@ -128,10 +127,7 @@ class Plan:
         addresses = 2 + (self.tuning.waves_c_in_group > 1) + (problem.y.vector * problem.y.bits < 8)
         temporaries = (1 if problem.format.per_dword == 2 else 5) if self.exchanges else int(self.widens)
         gathered = 0 if self.scalar_weights else 3
-        # Single registers can fill the gaps that aligned loads of three leave.
-        rows = 2 * self.images * self.step // problem.x.vector
-        gaps = rows * sum(size == 12 for _, size in self.row_loads) * self.target.aligned_tuples
-        singles = max(0, addresses + temporaries + gathered - gaps)
+        singles = addresses + temporaries + gathered + self.target.aligned_tuples
         return self._aligned(self.accumulators) + 2 * self.step_vgprs + singles
 
     def _aligned(self, registers: int) -> int:

@@ -2,13 +2,15 @@
 
 from typing import Any, NamedTuple
 
+import attrs
 import numpy as np
 
 from gcnpy import Value, f16, f16x2, f32, i4x8, i8, i8x4, i16, i16x2, u8
 from gcnpy.kernels.common import ceil_div
 
 
-class Format(NamedTuple):
+@attrs.frozen(eq=False)
+class Format:
     name: str
     bits: int
     stored: type[Value]

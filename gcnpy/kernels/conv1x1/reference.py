@@ -41,4 +41,5 @@ def error_bound(x: NDArray[Any], w: NDArray[Any]) -> NDArray[np.float64]:
     flushed = magnitude - normal_w @ normal_x + 2 * terms * float(_F32.tiny)
     # The result and the reference are each rounded to the output type, and together move by a unit at most.
     rounding = np.maximum((result + summing + flushed) * float(info.eps), float(info.smallest_subnormal))
-    return np.nan_to_num(summing + flushed + rounding, posinf=0)
+    bound: NDArray[np.float64] = np.nan_to_num(summing + flushed + rounding, posinf=0)
+    return bound

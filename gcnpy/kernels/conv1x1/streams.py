@@ -52,6 +52,7 @@ class Streams:
             output = asm.minimum(asm.thread_id.x % LANES, plan.channels - 1)
             self._weights = Rows(asm, weights, problem.w.nbytes, output * problem.filter_stride, keep=2)
         self._is_first = True
+        self._dwords_ahead = 0
 
     def fork(self) -> "Streams":
         """The same streams for one side of a branch, whose registers the other side cannot use."""
@@ -64,13 +65,14 @@ class Streams:
         """Start the next step's loads, and wait for those of the step before.
 
         Scalar loads return in any order, so the wait for the old ones has to come before the new ones.
+        A loop's last prefetch goes `into` the step that the loop began with.
         """
         asm, plan, x = self._asm, self._plan, self._plan.problem.x
         rows = list(itertools.product(range(0, channels, x.vector), range(plan.images)))
         offsets = plan.image_offsets
         accesses = [(x.row(offsets[m], c) + at, size) for c, m in rows for at, size in plan.row_loads]
         if not self._is_first:
-            self._advance()
+            self._advance(closes_loop=into is not None)
         can_count = len(accesses) < asm.target.max_vmcnt
         if not can_count:
             self._wait(0)
@@ -97,13 +99,17 @@ class Streams:
         if not self._is_first:
             self._asm.s_waitcnt(vmcnt=later_loads, lgkmcnt=0)
 
-    def _advance(self) -> None:
+    def _advance(self, *, closes_loop: bool) -> None:
+        """Scalar loads have long immediates, so their pointer need move only once in a round of the loop."""
         problem, step = self._plan.problem, self._plan.step
         self._inputs.advance(problem.x.row(0, step))
         if isinstance(self._weights, Rows):
             self._weights.advance(problem.w.row(0, step))
-        else:
-            self._weights += problem.w.row(0, step) // 4
+            return
+        self._dwords_ahead += problem.w.row(0, step) // 4
+        if closes_loop:
+            self._weights += self._dwords_ahead
+            self._dwords_ahead = 0
 
     def _load_weights(self, channels: int, into: Iterator[Value | None]) -> Loaded:
         plan, w = self._plan, self._plan.problem.w
@@ -120,7 +126,7 @@ class Streams:
         else:
             runs = [(w.row(k, 0), w.row(0, channels)) for k in outputs]
             keys = ((k, c) for k in outputs for c in range(channels))
-        loads = [load for at, size in runs for load in _scalar_loads(at // 4, size // 4)]
+        loads = [load for at, size in runs for load in _scalar_loads(self._dwords_ahead + at // 4, size // 4)]
         registers = [self._weights.scalar_load(at, width, out=next(into)) for at, width in loads]
         return self._loaded(registers, [4 * width for _, width in loads], keys)
 

@@ -2,7 +2,6 @@
 
 import operator
 import re
-from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from gcnpy import BuildError
@@ -53,14 +52,14 @@ CHOICES = {
 }
 
 
-def as_values(given: str | Iterable[Any] | None) -> tuple[int, ...] | None:
+def as_values(given: Any) -> tuple[int, ...] | None:
     """The numbers of a tuning, from a sequence or from text such as `1-8-2-32-2-4-1-8`."""
     if given is None:
         return None
     try:
-        if isinstance(given, str):
-            return Tuning(*map(int, re.split("[-,]", given))).values
-        return Tuning(*map(operator.index, given)).values
+        is_text = isinstance(given, str)
+        numbers = map(int, re.split("[-,]", given)) if is_text else map(operator.index, given)
+        return Tuning(*numbers).values
     except (TypeError, ValueError):
         names = ", ".join(Tuning._fields[:8])
         raise BuildError(f"tuning is eight integers ({names}) and perhaps flat, not {given!r}") from None
