@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import typer
 
-from gcnpy.cli import check, emit, library, lift, run
+from gcnpy.cli import check, emit, library, lift, report, run, tune
 from gcnpy.errors import KernelFault
 
 app = typer.Typer(
@@ -21,6 +21,8 @@ app.command("list")(library.list_kernels)
 app.command()(emit.emit)
 app.command()(run.run)
 app.command()(check.check)
+app.command()(report.report)
+app.command()(tune.tune)
 app.command()(lift.lift)
 
 

@@ -121,6 +121,8 @@ class Program:
         if self.metadata:
             agprs = self.metadata.get(".agpr_count", 0)
             vgprs = self.metadata.get(".vgpr_count", 0) - agprs * target.shared_agprs
+            if vgprs == agprs > 0 and not target.shared_agprs:
+                vgprs = self._registers_named()[0]  # The metadata gives only the larger of the two counts.
             sgprs = max(0, self.metadata.get(".sgpr_count", 0) - target.reserved_sgprs)
         else:
             vgprs, sgprs, agprs = self._registers_named()

@@ -9,6 +9,7 @@ from gcnpy.errors import BuildError
 LANES = 64
 SIMDS_PER_CU = 4
 MAX_BLOCK = 1024
+LDS_GRANULE = 512
 
 
 @attrs.frozen(cache_hash=True)
@@ -89,7 +90,7 @@ class Target:
         waves = -(-threads // LANES)
         limits = [per_simd * SIMDS_PER_CU // waves]
         if lds_bytes:
-            limits.append(self.lds_bytes // round_up(lds_bytes, 512))
+            limits.append(self.lds_bytes // round_up(lds_bytes, LDS_GRANULE))
         if waves > 1:
             limits.append(16)  # a compute unit has sixteen barriers
         return min(limits)

@@ -1,0 +1,192 @@
+"""Gathering a `Report`."""
+
+import functools
+import json
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import attrs
+import numpy as np
+
+from gcnpy.analysis.report.mix import Loop, Mix, loops_of, mix_of
+from gcnpy.analysis.report.occupancy import Occupancy, occupancy
+from gcnpy.analysis.report.places import Place, counted, place_of
+from gcnpy.analysis.report.profile import Profile, profile_of
+from gcnpy.analysis.report.sampling import Trial, try_out
+from gcnpy.analysis.timing import estimate
+from gcnpy.codeobject.program import Program
+from gcnpy.codeobject.resources import Resources
+from gcnpy.devices.device import Device
+from gcnpy.devices.launch import Extent, as_dim3, choose_block
+from gcnpy.errors import GcnError, KernelFault
+from gcnpy.isa.gpus import Gpu, default_gpu
+from gcnpy.isa.operands import File
+from gcnpy.isa.targets import LANES
+from gcnpy.op import Op
+from gcnpy.passes.liveness import liveness
+
+FILES: dict[File, str] = {"v": "VGPRs", "a": "AGPRs", "s": "SGPRs"}
+_USUAL_THREADS = 4 * LANES
+
+
+@attrs.frozen
+class Arguments:
+    """The launch of a kernel that has no `Op`."""
+
+    grid: Extent
+    values: Sequence[object]
+    block: Extent | None = None
+
+
+@attrs.frozen
+class Peak:
+    """The most registers of a file that are alive at once, and the first place where they are."""
+
+    live: int
+    place: Place
+
+
+@attrs.frozen
+class Grid:
+    workgroups: int
+    cooperative: bool
+    gpu: str
+    compute_units: int
+
+
+@attrs.frozen
+class Prediction:
+    ms: float
+    bottleneck: str
+    calibration: str
+    """What the model was fitted to on this card, or "uncalibrated"."""
+    assumptions: tuple[str, ...]
+
+
+@attrs.frozen(kw_only=True)
+class Report:
+    kernel: str
+    """As the command line gave it, with its parameters."""
+    name: str
+    target: str
+    resources: Resources
+    peaks: Mapping[str, Peak]
+    occupancy: Occupancy
+    mix: Mix
+    loops: tuple[Loop, ...]
+    grid: Grid | None
+    profile: Profile | None
+    predicted: Prediction | None
+    notes: tuple[str, ...]
+    error: Exception | None
+    """What ended the run."""
+
+    def json(self) -> str:
+        def plain(_: object, __: object, value: Any) -> Any:
+            return str(value) if isinstance(value, Exception) else value
+
+        return json.dumps(attrs.asdict(self, value_serializer=plain), indent=2)
+
+
+def report(
+    program: Program,
+    launch: Op | Arguments | None = None,
+    *,
+    title: str | None = None,
+    block: Extent | None = None,
+    gpu: Gpu | None = None,
+    run: bool = True,
+    whole: bool = False,
+    seed: int = 0,
+) -> Report:
+    """Describe `program`, and with a launch also profile it and predict its time.
+
+    `block` is for a program that leaves its workgroup open and has no launch.
+    """
+    gpu, code = gpu or default_gpu(program.target), program.instructions
+    if not code:
+        raise GcnError(f"{program.name} has no instructions")
+    notes: list[str] = []
+    block = launch.block if isinstance(launch, Arguments) else block
+    shape = choose_block(program, block) if block is not None else program.block
+    grid = _grid(program, launch, gpu) if launch else None
+    predicted = _predict(program, launch, gpu, notes) if launch else None
+    trial = Trial()
+    if launch and run:
+        trial = try_out(program, functools.partial(_call, program, launch, seed), gpu, whole, seed)
+    dynamic_lds = 0
+    if grid and trial.launch:
+        shape, dynamic_lds = trial.launch.block, trial.launch.lds_bytes
+        grid = attrs.evolve(grid, cooperative=trial.launch.cooperative)
+        notes += _caveats(trial, grid)
+    threads = math.prod(shape) if shape else min(program.max_block, _USUAL_THREADS)
+    if shape is None:
+        notes.append(f"The kernel leaves its workgroup open; {threads} threads are assumed. --block sets it.")
+    if any("call" in inst.form.flags for inst in code):
+        notes.append("The kernel calls functions. Its mix and its live registers leave their code out.")
+    return Report(
+        kernel=title or program.name,
+        name=program.name,
+        target=str(program.target),
+        resources=program.resources,
+        peaks=_peaks(program),
+        occupancy=occupancy(program, threads, dynamic_lds),
+        mix=mix_of(code),
+        loops=loops_of(program, trial.run.executions if trial.run else None),
+        grid=grid,
+        profile=profile_of(trial.run, trial.workgroups, trial.cut_at) if trial.run else None,
+        predicted=predicted,
+        notes=tuple(notes),
+        error=trial.error,
+    )
+
+
+def _peaks(program: Program) -> dict[str, Peak]:
+    alive, peaks = liveness(program.instructions), {}
+    for file, name in FILES.items():
+        pressure = alive.pressure(file)
+        if most := max(pressure):
+            peaks[name] = Peak(most, place_of(alive.instructions[pressure.index(most)], program))
+    return peaks
+
+
+def _grid(program: Program, launch: Op | Arguments, gpu: Gpu) -> Grid:
+    extent = launch.grid(program.target) if isinstance(launch, Op) else launch.grid
+    return Grid(math.prod(as_dim3(extent, "grid")), program.cooperative, gpu.name, gpu.compute_units)
+
+
+def _call(program: Program, launch: Op | Arguments, seed: int, device: Device) -> None:
+    if isinstance(launch, Op):
+        launch(*launch.sample(np.random.default_rng(seed)), device=device)
+    else:
+        device.launch(program, launch.grid, launch.values, launch.block)
+
+
+def _predict(program: Program, launch: Op | Arguments, gpu: Gpu, notes: list[str]) -> Prediction | None:
+    try:
+        if isinstance(launch, Op):
+            found = estimate(launch, gpu=gpu.name, target=program.target)
+        else:
+            found = estimate(program, launch.grid, launch.values, block=launch.block, gpu=gpu.name)
+    except Exception as error:  # It may call the Op, which is the user's code.
+        notes.append(f"No time is predicted: {error}")
+        return None
+    return Prediction(found.ms, found.bottleneck, found.calibration, tuple(found.assumptions))
+
+
+def _caveats(trial: Trial, grid: Grid) -> list[str]:
+    notes = []
+    if trial.cut_at:
+        notes.append(
+            f"The run was stopped once a wave had passed {counted(trial.cut_at, 'instruction')}, "
+            "so later code is missing from its counts. --whole runs to the end."
+        )
+    stuck = isinstance(trial.error, KernelFault) and trial.error.kind == "deadlock"
+    if stuck and trial.workgroups < grid.workgroups:
+        notes.append("Only a sample of the workgroups ran. If they wait for others, use --whole.")
+    if grid.cooperative and trial.run:
+        notes.append(
+            "A cooperative launch cannot be sampled. Its waiting loops count as the emulator ran them."
+        )
+    return notes

@@ -1,0 +1,97 @@
+"""`gcnpy report`"""
+
+import importlib.util
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from gcnpy.cli import options
+from gcnpy.errors import GcnError, LaunchError
+
+if TYPE_CHECKING:
+    from gcnpy.analysis.report import Report
+
+_PICTURES = (".png", ".svg", ".pdf")
+
+
+def report(
+    kernel: options.KernelName,
+    pairs: options.Pairs = None,
+    target: options.TargetId = None,
+    gpu: options.GpuName = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print everything as JSON.")] = False,
+    output: Annotated[
+        Path | None,
+        typer.Option("--output", "-o", metavar="FILE.png", help="Draw the registers, as PNG, SVG or PDF."),
+    ] = None,
+    static: Annotated[bool, typer.Option("--static", help="Do not run the kernel.")] = False,
+    whole: Annotated[bool, typer.Option("--whole", help="Run every workgroup to its end.")] = False,
+    seed: options.Seed = 0,
+    grid: options.Grid = None,
+    block: options.Block = None,
+    name: options.Name = None,
+    defines: options.Defines = None,
+    includes: options.Includes = None,
+) -> None:
+    """Show registers, occupancy, loops and hot spots.
+
+    An Op is also run, on a sample of its workgroups, for bank conflicts, coalescing and the hottest lines.
+    So is any other kernel, given --grid and its arguments as `run` takes them.
+    """
+    from gcnpy.analysis import report as analysis
+    from gcnpy.analysis.timing.launches import choose_card
+    from gcnpy.cli import launches, parameters, subjects
+    from gcnpy.cli.output import write
+    from gcnpy.isa.gpus import as_gpu
+
+    if static and whole:
+        raise LaunchError("--static runs nothing and --whole runs everything; choose one")
+    if output:
+        _check_picture(output)
+    target = target or (gpu and as_gpu(gpu).processor)
+    subject = subjects.find(kernel, pairs, target, name, defines, includes)
+    if subject.op and (grid or block):
+        raise LaunchError("an Op brings its own launch; leave out --grid and --block")
+    card, chosen = choose_card(gpu, subject.target)
+    program, launch = subject.build(chosen), None
+    if not subject.op and (grid is not None or subject.arguments or whole):
+        values = tuple(launches.read_arguments(program, subject.arguments, seed).values())
+        launch = analysis.Arguments(values=values, **launches.read_shapes(grid, block))
+    found = analysis.report(
+        program,
+        subject.op or launch,
+        title=subject.title,
+        block=None if block is None else parameters.read("block", block, int | tuple[int, ...]),
+        gpu=card,
+        run=not static,
+        whole=whole,
+        seed=seed,
+    )
+    if output:
+        from gcnpy.analysis.report.picture import render
+
+        write(output, render(found, program, output.suffix.lower()[1:]), subject.file)
+    if as_json:
+        typer.echo(found.json())
+    elif not output:
+        _show(found)
+    if found.error:
+        raise found.error
+
+
+def _check_picture(output: Path) -> None:
+    if output.suffix.lower() not in _PICTURES:
+        raise GcnError(
+            f"cannot draw {output}; choose from {', '.join(_PICTURES)}, or redirect --json to a file"
+        )
+    if importlib.util.find_spec("matplotlib") is None:
+        raise GcnError("a picture needs matplotlib; install it with: pip install 'gcnpy[plot]'")
+
+
+def _show(found: "Report") -> None:
+    from rich.console import Console
+
+    from gcnpy.analysis.report.tables import show
+
+    show(found, Console(markup=False, emoji=False, highlight=False))
