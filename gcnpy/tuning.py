@@ -1,5 +1,6 @@
 """Searching an Op's tunings: the model ranks them, a GPU times the best, and NumPy checks the winner."""
 
+import bisect
 import contextlib
 import itertools
 import math
@@ -152,8 +153,10 @@ def _rank(
 ) -> None:
     """Predict candidates until none is left or time is up. The given tuning goes first."""
     start = time.monotonic()
-    listed = itertools.islice(op.candidates(outcome.target), MAX_CANDIDATES)
+    listed = list(itertools.islice(op.candidates(outcome.target), MAX_CANDIDATES))
     ops = [op, *(candidate for candidate in listed if candidate != op)]
+    # An Op that is not among its candidates has left its tuning to a default. In a tie, spell that out.
+    unspelt = None if op in listed else op
     outcome.candidates = len(ops)
     explorer, busy = _Explorer(ops, rng), 0.0
     pending: dict[Future[tuple[Estimate | GcnError, float]], int] = {}
@@ -174,7 +177,7 @@ def _rank(
                 trial = Trial(ops[index], result)
                 explorer.ms[index] = result.ms
                 outcome.given = outcome.given if index else trial
-                outcome.trials = sorted([*outcome.trials, trial], key=lambda trial: trial.predicted.ms)
+                bisect.insort(outcome.trials, trial, key=lambda t: (t.predicted.ms, t.op is unspelt))
             done = len(outcome.trials) + len(outcome.refused)
             best = f", best {outcome.trials[0].predicted.ms:.4g} ms predicted" if outcome.trials else ""
             show(f"{done} of {len(ops)} tunings{best}", max(done / len(ops), elapsed / max(seconds, 1e-3)))

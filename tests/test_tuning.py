@@ -72,6 +72,15 @@ def test_no_time_keeps_the_first_that_builds():
     assert tune(Increment(5), seconds=0, check=False).waste != 5
 
 
+def test_a_default_is_spelt_out_if_a_candidate_ties_with_it():
+    @attrs.frozen
+    class Spelt(Increment):
+        def candidates(self, target):
+            return [attrs.evolve(self, interrupt_at=0)]
+
+    assert tune(Spelt(), check=False).interrupt_at == 0
+
+
 def test_a_wrong_winner_gives_way_with_a_warning():
     with pytest.warns(UserWarning, match=r"waste=1.* is wrong: 64 of 64 elements"):
         assert tune(Increment(right_from=2)).waste == 2

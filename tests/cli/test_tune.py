@@ -16,6 +16,7 @@ def test_the_result_is_what_emit_and_run_accept(cli):
     assert "matches NumPy" in err
     before, best = map(float, re.findall(r"^(?:before|best) +(\S+) ms predicted", err, re.M))
     assert best <= before
+    assert out.startswith("n=2 c=16 k=8 h=6 w=6 dtype=f16 ")
     assert cli(f"emit conv1x1 {out} --target gfx900").status == 0
     assert "within the tolerance" in cli(f"run conv1x1 {out} --target gfx900").out
 
