@@ -105,7 +105,7 @@ class _Nowhere(NamedTuple):
     nbytes: int
     address: int = 0
 
-    def read(self) -> Any:
+    def read(self, copy: bool = True) -> Any:
         return np.zeros(self.nbytes, np.uint8)
 
     def write(self, data: Any) -> None:
