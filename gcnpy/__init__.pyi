@@ -41,7 +41,6 @@ from .errors import (
 from .isa.decode import disassemble as disassemble
 from .isa.gpus import default_gpu as default_gpu
 from .isa.operands import Imm as Imm
-from .isa.table import has as has
 from .isa.targets import Target as Target, as_target as as_target
 from .op import Op as Op
 from .tuning import tune as tune

@@ -215,13 +215,13 @@ class Builder(Mnemonics[Value]):
         dtype = portable.type_for(if_true, if_false)
         return operators.select(masks.condition(self._trace, condition), if_true, if_false, dtype)
 
-    def minimum(self, a: Number, b: Number) -> Value:
+    def minimum(self, a: V | float, b: V | float) -> V:
         """For floats a NaN loses, as in `np.fmin`."""
-        return operators.binary("min", portable.first_value(a, b), b if isinstance(a, Value) else a)
+        return portable.extreme("min", a, b)
 
-    def maximum(self, a: Number, b: Number) -> Value:
+    def maximum(self, a: V | float, b: V | float) -> V:
         """For floats a NaN loses, as in `np.fmax`."""
-        return operators.binary("max", portable.first_value(a, b), b if isinstance(a, Value) else a)
+        return portable.extreme("max", a, b)
 
     def add_carry(self, a: Value | int, b: Value | int, carry_in: Mask | None = None) -> tuple[Value, Mask]:
         """The 32-bit sum, and its unsigned carry."""
@@ -288,7 +288,7 @@ class Builder(Mnemonics[Value]):
         shown = [value.astype(types.u32) if isinstance(value, Mask) else value for value in values]
         regs = tuple(to_register(trace, operand(trace, value, type(value), len(value))) for value in shown)
         marker = select(self.target, "s_nop", (), (0,), {})
-        marker.probe = Probe(text, regs, tuple(value.numpy().name for value in shown))
+        marker.probe = Probe(text, regs, tuple(map(_elements, shown)))
         trace.comment = f"print {text}"
         trace.append(marker)
 
@@ -325,3 +325,8 @@ class Builder(Mnemonics[Value]):
         elif init is not None:
             value.assign(init)
         return value
+
+
+def _elements(value: Value) -> str:
+    dtype = value.numpy()
+    return f"{dtype.name}*{value._bits * len(value) // (8 * dtype.itemsize)}"

@@ -73,6 +73,10 @@ def open_all(
     include_dirs: Iterable[File] = (),
 ) -> list[Program]:
     """The kernels of a file that holds either a code object or assembly."""
+    if ".py:" in f"{Path(file).name}:":
+        raise BuildError(
+            f"{file} is Python, and this takes a .s file or a code object; `gcnpy emit` writes one"
+        )
     data = macro_assembly.read_bytes(Path(file), elf.MAX_FILE_BYTES)
     if data.startswith((elf.MAGIC, *elf.BUNDLE_MAGICS)) or Path(file).suffix in (".co", ".hsaco", ".o"):
         programs = load_all(file)

@@ -1,9 +1,13 @@
 """Cards, as AMD's data sheets describe them."""
 
+from typing import TYPE_CHECKING
+
 import attrs
 
 from gcnpy.errors import BuildError
-from gcnpy.isa.targets import Target
+
+if TYPE_CHECKING:
+    from gcnpy.isa.targets import Target
 
 
 @attrs.frozen
@@ -38,5 +42,5 @@ def as_gpu(name: str) -> Gpu:
     return GPUS[name]
 
 
-def default_gpu(target: Target) -> Gpu:
+def default_gpu(target: "Target") -> Gpu:
     return next(gpu for gpu in GPUS.values() if gpu.processor == target.processor)

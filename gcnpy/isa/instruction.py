@@ -17,7 +17,7 @@ class Probe(NamedTuple):
     """A `str.format` template with one field for each register."""
     regs: tuple[Reg, ...]
     dtypes: tuple[str, ...]
-    """NumPy's name for each register's type."""
+    """For each, NumPy's name for its elements and their number, as in `float16*4`."""
 
 
 @attrs.define(eq=False)

@@ -5,6 +5,7 @@ import functools
 import attrs
 
 from gcnpy.errors import BuildError
+from gcnpy.isa.gpus import GPUS
 
 LANES = 64
 SIMDS_PER_CU = 4
@@ -72,6 +73,12 @@ class Target:
         """SGPRs that a wave holds beyond its own: VCC, the XNACK mask and flat scratch."""
         return 6 if self.architected_scratch else 4 if self.may_replay else 2
 
+    def has(self, mnemonic: str) -> bool:
+        """Whether the processor has an instruction."""
+        from gcnpy.isa import table  # which is keyed by targets
+
+        return table.has(self, mnemonic)
+
     def vector_registers(self, vgprs: int, agprs: int = 0) -> int:
         """How much of the vector register file a wave takes, before rounding to the granule."""
         return round_up(vgprs, 4) + agprs if self.shared_agprs and agprs else max(vgprs, agprs)
@@ -134,6 +141,10 @@ def as_target(target: "str | Target") -> Target:
 @functools.cache
 def _parse(target_id: str) -> Target:
     processor, *suffixes = target_id.split(":")
+    if processor in GPUS:
+        raise BuildError(
+            f"{processor} is a card; its target is {GPUS[processor].processor}, and a card goes in gpu= or --gpu"
+        )
     if processor not in TARGETS:
         raise BuildError(f"unknown target {processor!r}; choose from {', '.join(TARGETS)}")
     target = TARGETS[processor]

@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pytest
 
@@ -184,3 +186,12 @@ def test_a_workgroup_reduction_in_a_loop_does_not_race(device):
     out = np.zeros(3, np.uint32)
     run(device, repeated, out)
     assert out.tolist() == [sum(range(256)) + 256 * round_ for round_ in range(3)]
+
+
+def test_print_shows_every_element_of_packed_values(capsys):
+    @gcnpy.kernel(block=1)
+    def show(asm):
+        asm.print("{} {}", asm.sgpr(f16, 2, init=[1.5, -2.5]), asm.sgpr(i8, 4, init=[5, -6, 7, 8]))
+
+    run(gcnpy.Emulator("gfx906"), show)
+    assert re.search(r"1\.5\W+-2\.5\W+5\W+-6\W+7\W+8", capsys.readouterr().out)

@@ -2,7 +2,7 @@
 
 import functools
 
-from gcnpy import Target, has
+from gcnpy import Target
 from gcnpy.kernels.common import ceil_div, require
 from gcnpy.kernels.conv1x1.problem import Problem
 from gcnpy.kernels.conv1x1.tuning import Tuning, channel_shares
@@ -50,10 +50,10 @@ class Plan:
                 ceil_div(x.images, tuning.n_mult * side_by_side),
             )
 
-        self.has_dot = has(target, problem.format.dot)
+        self.has_dot = target.has(problem.format.dot)
         self.exchanges = self.has_dot and x.vector < per_dword
         """Whether channels from several registers are brought into one, for a dot product."""
-        self.has_mix = has(target, "v_mad_mix_f32") or has(target, "v_fma_mix_f32")
+        self.has_mix = target.has("v_mad_mix_f32") or target.has("v_fma_mix_f32")
         # Scalar loads take whole, aligned dwords, and the scalar unit cannot transpose bytes cheaply.
         runs = (y.channels, self.channels) if problem.transposed else (x.channels, self.share)
         self.scalar_weights = x.vector == per_dword or not (
