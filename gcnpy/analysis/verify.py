@@ -1,5 +1,6 @@
 """Running an `Op` against its NumPy reference."""
 
+import inspect
 from typing import Any
 
 import attrs
@@ -7,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from gcnpy.devices.device import Device
+from gcnpy.errors import BuildError
 from gcnpy.op import Op
 
 
@@ -23,14 +25,31 @@ def verify(op: Op, device: Device, seed: int = 0) -> list[Difference]:
     """Run `op` on sample inputs, and compare each of its results with the reference."""
     op.validate(device.target)
     inputs = op.sample(np.random.default_rng(seed))
+    name = type(op).__name__
+    if not isinstance(inputs, tuple | list):
+        raise BuildError(f"{name}.sample must give a tuple of inputs; one alone is `(x,)`")
     # The call may update its inputs, so it goes last, and the reference may not share memory with them.
     expected = [np.array(result) for result in _as_tuple(op.reference(*inputs))]
     tolerance = op.tolerance(*inputs)
-    results = _as_tuple(op(*inputs, device=device))
+    results = _as_tuple(_call(op, inputs, device))
     if len(results) != len(expected):
         return [Difference(np.inf, f"the call gives {len(results)} results, the reference {len(expected)}")]
     tolerances = tolerance if isinstance(tolerance, tuple) else (tolerance,) * len(expected)
     return list(map(difference, results, expected, tolerances))
+
+
+def _call(op: Op, inputs: tuple[Any, ...], device: Device) -> Any:
+    name, before = f"{type(op).__name__}.__call__", device.last_run
+    try:
+        inspect.signature(op).bind(*inputs, device=device)
+    except TypeError as error:
+        raise BuildError(f"{name} must take what `sample` gives, and `device=None`: {error}") from None
+    results = op(*inputs, device=device)
+    if device.last_run is before:  # or a check of one target would pass on the strength of another
+        raise BuildError(f"{name} ran nothing on its device; write self.launch(..., device=device)")
+    if results is None:
+        raise BuildError(f"{name} gave None; return the arrays that `reference` gives")
+    return results
 
 
 def difference(result: ArrayLike, expected: ArrayLike, tolerance: ArrayLike = 0) -> Difference:

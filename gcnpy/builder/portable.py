@@ -4,7 +4,7 @@ import numbers
 from collections.abc import Callable, Sequence
 from typing import cast
 
-from gcnpy.builder import conversions, floats, masks, types
+from gcnpy.builder import conversions, floats, masks, operators, types
 from gcnpy.builder.constants import constant
 from gcnpy.builder.trace import Trace
 from gcnpy.builder.values import Mask, V, Value, check_same_type, operand
@@ -30,6 +30,10 @@ def type_for(a: object, b: object) -> type[Value]:
             return types.i32 if min(int(a), int(b)) < 0 else types.u32
         return types.f32
     return type(first_value(a, b))
+
+
+def extreme(which: str, a: V | float, b: V | float) -> V:
+    return operators.binary(which, cast(V, first_value(a, b)), b if isinstance(a, Value) else a)
 
 
 def with_carry(

@@ -279,10 +279,11 @@ class Trace:
 
     def _name_storages(self) -> None:
         """Of the registers that one line makes, the last holds what the line assigns."""
-        following = [storage.source for storage in self.storages[1:]]
+        unnamed = [storage for storage in self.storages if storage.name is None]
+        following = [storage.source for storage in unnamed[1:]]
         names: dict[Source, str | None] = {}
-        for storage, after in zip(self.storages, [*following, None], strict=False):
-            if storage.name is None and storage.source and storage.source != after:
+        for storage, after in zip(unnamed, [*following, None], strict=False):
+            if storage.source and storage.source != after:
                 if storage.source not in names:
                     names[storage.source] = sources.assigned_name(storage.source)
                 storage.name = names[storage.source]

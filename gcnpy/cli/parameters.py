@@ -11,6 +11,7 @@ from typing import Any
 
 import attrs
 
+from gcnpy.builder.values import Mask, Value
 from gcnpy.errors import BuildError
 
 _TRUTH = {"true": True, "false": False}
@@ -30,7 +31,8 @@ def split(words: Iterable[str] | None) -> dict[str, str]:
     for word in words or ():
         key, equals, value = word.partition("=")
         if not (key and equals and value):
-            raise BuildError(f"{word!r} is not a parameter; write key=value, without spaces")
+            advice = f"--target {word}" if word.startswith("gfx") else "key=value, without spaces"
+            raise BuildError(f"{word!r} is not a parameter; write {advice}")
         if key in pairs:
             raise BuildError(f"{key} is given twice")
         pairs[key] = value
@@ -54,6 +56,8 @@ def annotations(function: Callable[..., object]) -> dict[str, Any]:
 
 def read(key: str, text: str, annotation: Any = Any) -> Any:
     """The first reading of `text` that the annotation allows. Under an unfamiliar one, all are allowed."""
+    if typing.get_origin(annotation) is type:
+        return _value_type(key, text)
     options = list(_options(annotation))
     kinds = [option for option in options if isinstance(option, type)]
     literals = [option for option in options if not isinstance(option, type)]
@@ -68,6 +72,8 @@ def read(key: str, text: str, annotation: Any = Any) -> Any:
 
 def spell(value: object) -> str:
     """A value as the command line takes it."""
+    if isinstance(value, type):
+        return value.__name__
     if attrs.has(type(value)):
         value = attrs.astuple(value)  # type: ignore[arg-type]
     if isinstance(value, tuple | list):
@@ -78,6 +84,13 @@ def spell(value: object) -> str:
 
 def spell_all(parameters: Mapping[str, object]) -> str:
     return " ".join(f"{key}={spell(value)}" for key, value in parameters.items())
+
+
+def _value_type(key: str, text: str) -> type[Value]:
+    named = {dtype.__name__: dtype for dtype in Value.__subclasses__() if dtype is not Mask}
+    if text not in named:
+        raise BuildError(f"{key}={text}: expected one of {', '.join(named)}")
+    return named[text]
 
 
 def _options(annotation: Any) -> Iterator[Any]:

@@ -14,10 +14,11 @@ from gcnpy.builder.kernel import Kernel
 from gcnpy.cli import parameters
 from gcnpy.codeobject import loading, macro_assembly
 from gcnpy.codeobject.program import Program
-from gcnpy.devices.default import DEFAULT_TARGET
 from gcnpy.errors import BuildError
-from gcnpy.isa.targets import Target, as_target
+from gcnpy.isa.targets import DEFAULT_TARGET, Target, as_target
 from gcnpy.op import Op
+
+_OPTIONS = ("target", "gpu", "device", "grid", "seed")
 
 
 @attrs.frozen
@@ -33,7 +34,12 @@ class Subject:
     file: Path | None = None
 
     def build(self, target: Target | None = None) -> Program:
-        return self._build(target or self.target or as_target(DEFAULT_TARGET))
+        program = self._build(target or self.target or as_target(DEFAULT_TARGET))
+        if not isinstance(program, Program):
+            raise BuildError(
+                f"{type(self.op).__name__}.build gave {type(program).__name__}; return kernel.build(target)"
+            )
+        return program
 
 
 def find(
@@ -59,7 +65,8 @@ def find(
             return _of_kernel(kernel, found, pairs, wanted, path)
         return _of_op(kernel, found, pairs, wanted, path)
     if not (path.suffix or path.is_file()):
-        raise BuildError(f"unknown kernel {kernel!r}; choose from {', '.join(LIBRARY)}, or give file.py:name")
+        script = f"{kernel}.py" if Path(f"{kernel}.py").is_file() else "file.py:name"
+        raise BuildError(f"unknown kernel {kernel!r}; choose from {', '.join(LIBRARY)}, or give {script}")
     program = loading.choose(
         loading.open_all(path, wanted, parameters.defines(defines), includes or ()), name
     )
@@ -71,6 +78,8 @@ def _require_known(name: str, pairs: Mapping[str, str], known: Collection[str]) 
     for key in pairs:
         if key not in known:
             choices = f"choose from {', '.join(known)}" if known else "it takes none"
+            if key in _OPTIONS:
+                choices += f", or write the option as --{key} {pairs[key]}"
             raise BuildError(f"{name} has no parameter {key!r}; {choices}")
 
 

@@ -129,7 +129,10 @@ def _header(listing: Listing, resources: Resources) -> Iterator[str]:
     yield ""
     if listing.parameters:
         # The repr of a function or a plain object holds its address, which differs from run to run.
-        pairs = (f"{key}={value!r}" for key, value in listing.parameters.items())
+        pairs = (
+            f"{key}={value.__name__ if isinstance(value, type) else repr(value)}"
+            for key, value in listing.parameters.items()
+        )
         yield from _paragraph("Parameters", re.sub(r" at 0x[0-9a-f]+", "", ", ".join(pairs)))
     shape = " x ".join(map(str, listing.block)) if listing.block else f"up to {listing.max_block}"
     yield from _paragraph("Workgroup", f"{shape} threads" + ", launched cooperatively" * listing.cooperative)

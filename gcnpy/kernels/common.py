@@ -52,7 +52,8 @@ def choice(choices: Collection[Any], default: Any = attrs.NOTHING) -> Any:
 
     def check(op: object, field: "attrs.Attribute[Any]", value: Any) -> None:
         known = any(type(value) is type(one) and value == one for one in (*choices, default))
-        require(known, f"{field.name} must be one of {valid}, not {value!r}")
+        example = f"; write its name, as in {next(iter(choices))!r}" if isinstance(value, type) else ""
+        require(known, f"{field.name} must be one of {valid}, not {value!r}{example}")
 
     return attrs.field(default=default, converter=_plain, validator=check)
 
@@ -127,7 +128,7 @@ class Call:
         self.device.launch(self.op.build(target), self.op.grid(target), args)
 
     def result(self, output: DeviceArray) -> Array:
-        return output if self.stays_on_device else output.numpy()
+        return output if self.stays_on_device else output.numpy(copy=False)
 
     def refusal(self, problem: str) -> LaunchError:
         return LaunchError(f"{type(self.op).__name__}: {problem}")
