@@ -1,4 +1,4 @@
-"""The exceptions that gcnpy raises."""
+"""The exceptions that gcnpy raises, and phrases that their messages share."""
 
 from typing import Literal
 
@@ -54,3 +54,12 @@ class KernelFault(GcnError):
         place = ", ".join(f"{name} {value}" for name, value in who.items() if value is not None)
         details = (self.instruction, place, self.source)
         return "\n  ".join([f"{self.kind}: {self.message}", *filter(None, details)])
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
+def at(source: object | None) -> str:
+    """The start of a message about a line, if that is known."""
+    return f"{source}: " if source else ""

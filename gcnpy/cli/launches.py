@@ -12,12 +12,11 @@ from numpy.typing import NDArray
 from gcnpy.cli import parameters
 from gcnpy.codeobject.arguments import Argument
 from gcnpy.codeobject.program import Program
-from gcnpy.devices.default import DEFAULT_TARGET, default_device
+from gcnpy.devices.default import default_device
 from gcnpy.devices.device import Device
 from gcnpy.devices.hip import HipDevice
 from gcnpy.errors import LaunchError
 from gcnpy.isa.dtypes import numpy_dtype
-from gcnpy.isa.gpus import as_gpu
 from gcnpy.isa.targets import Target
 
 _ARRAY_FORMS = "FILE.npy, or zeros, ones, arange or random with a shape, as in random:4x256"
@@ -29,7 +28,7 @@ def choose_device(name: str | None, target: Target | None, gpu: str | None = Non
     if name in (None, "emulator"):
         from gcnpy.devices.emulator import Emulator
 
-        return Emulator(target or (as_gpu(gpu).processor if gpu else DEFAULT_TARGET), gpu=gpu)
+        return Emulator(target, gpu=gpu)
     if not (match := re.fullmatch(r"hip(?::(\d+))?", str(name))):
         raise LaunchError(f"unknown device {name!r}; choose from emulator, hip, hip:N")
     if gpu:

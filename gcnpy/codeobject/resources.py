@@ -2,7 +2,7 @@
 
 import attrs
 
-from gcnpy.isa.targets import LANES, SIMDS_PER_CU, Target
+from gcnpy.isa.targets import Target, waves_on_fullest_simd
 
 
 @attrs.frozen
@@ -27,5 +27,4 @@ class Resources:
 
 def waves_per_simd(target: Target, threads: int, vgprs: int, sgprs: int, lds_bytes: int, agprs: int) -> int:
     """Waves on the fullest SIMD, when the compute unit holds all the workgroups that it can."""
-    groups = target.groups_per_cu(threads, vgprs, sgprs, lds_bytes, agprs)
-    return -(-groups * -(-threads // LANES) // SIMDS_PER_CU)
+    return waves_on_fullest_simd(target.groups_per_cu(threads, vgprs, sgprs, lds_bytes, agprs), threads)

@@ -7,9 +7,7 @@ from gcnpy.devices.device import Device
 from gcnpy.devices.hip import HipDevice
 from gcnpy.devices.hip_runtime import call
 from gcnpy.errors import LaunchError
-from gcnpy.isa.targets import Target, as_target
-
-DEFAULT_TARGET = "gfx906"
+from gcnpy.isa.targets import DEFAULT_TARGET, Target, as_target
 
 
 def default_device(target: str | Target | None = None) -> Device:

@@ -23,7 +23,7 @@ from gcnpy.errors import BuildError, LaunchError
 from gcnpy.isa.gpus import as_gpu, default_gpu
 from gcnpy.isa.instruction import Instruction
 from gcnpy.isa.operands import Source
-from gcnpy.isa.targets import Target, as_target
+from gcnpy.isa.targets import DEFAULT_TARGET, Target, as_target
 
 
 @attrs.frozen(kw_only=True)
@@ -106,7 +106,7 @@ class Emulator(Device):
         compiled: bool | None = None,
     ) -> None:
         card = None if gpu is None else as_gpu(gpu)
-        self.target = as_target(target or (card.processor if card else "gfx906"))
+        self.target = as_target(target or (card.processor if card else DEFAULT_TARGET))
         self.gpu = card or default_gpu(self.target)
         if self.gpu.processor != self.target.processor:
             raise BuildError(f"{self.gpu.name} is a {self.gpu.processor}, not a {self.target}; name only one")

@@ -10,7 +10,7 @@ from gcnpy.emulator.history import Histories
 from gcnpy.emulator.step import Choice, Step, nothing
 from gcnpy.errors import GcnError, KernelFault
 from gcnpy.isa.instruction import Instruction
-from gcnpy.isa.operands import EXEC, EXECZ, FLAT_SCRATCH, M0, SCC, VCC, VCCZ, XNACK_MASK, Reg
+from gcnpy.isa.operands import EXEC, EXECZ, FILE_NAMES, FLAT_SCRATCH, M0, SCC, VCC, VCCZ, XNACK_MASK, Reg
 from gcnpy.isa.targets import Target
 
 Steps = dict[int, Step | Choice]
@@ -28,7 +28,11 @@ class Code:
         self.histories = Histories(target)
         self._program: Program = weakref.proxy(program)
         descriptor = program.descriptor
-        # The descriptor counts VCC and its neighbours, but does not say which of them, so none is taken off.
+        # VCC lies in a wave's two highest SGPRs (AMD's guides, "Vector Compares: VCC and VCCZ"). The
+        # descriptor does not say whether it left room for that, so the code may use either, but not both.
+        highest = Reg("s", descriptor.sgprs - 2, 2)
+        self._rivals = (VCC, highest) if highest.first < target.sgprs else ()
+        self._used: set[Reg] = set()
         self.counts = {"s": min(descriptor.sgprs, target.sgprs), "v": descriptor.vgprs, "a": descriptor.agprs}
         self._steps: dict[tuple[int, bool], Steps] = {}
 
@@ -88,7 +92,7 @@ class Code:
             if not isinstance(reg, Reg) or reg.first + reg.width <= self.counts[reg.file]:
                 continue
             if reg.file != "s" or reg.first < FLAT_SCRATCH.first:
-                kind = f"{reg.file.upper()}GPRs"
+                kind = f"{FILE_NAMES[reg.file]}s"
                 message = (
                     f"{name(reg)} lies beyond the {self.counts[reg.file]} {kind} that the descriptor asks for"
                 )
@@ -96,3 +100,14 @@ class Code:
             readable = reg not in inst.dsts and (reg.first in _DERIVED or reg.first == SCC.first)
             if not (readable or _STORED.issuperset(reg.units)):
                 raise Fault("unsupported", f"the emulator does not model the register with code {reg.first}")
+        self._check_room_for_vcc(inst.reads() + inst.writes())
+
+    def _check_room_for_vcc(self, regs: tuple[Reg, ...]) -> None:
+        used = self._used | {pair for pair in self._rivals if any(map(pair.overlaps, regs))}
+        if len(used) > 1:
+            message = (
+                f"the code uses both VCC and {name(min(used))}, which are the same registers with "
+                f"{self.counts['s']} SGPRs; raise .amdhsa_next_free_sgpr, and leave .amdhsa_reserve_vcc at 1"
+            )
+            raise Fault("out-of-bounds", message)
+        self._used = used

@@ -6,6 +6,7 @@ from gcnpy.emulator.semantics.operation import Array
 from gcnpy.errors import FaultKind
 from gcnpy.isa.instruction import Instruction
 from gcnpy.isa.operands import Reg
+from gcnpy.isa.text import numbered
 
 _NAMES = {102: "flat_scratch", 104: "xnack_mask", 106: "vcc", 124: "m0", 126: "exec", 253: "scc"}
 
@@ -28,8 +29,7 @@ def first(flags: Array) -> int:
 def name(reg: Reg) -> str:
     if reg.file == "s" and (special := _NAMES.get(reg.first) or _NAMES.get(reg.first - 1)):
         return special
-    last = reg.first + reg.width - 1
-    return f"{reg.file}{reg.first}" if reg.width == 1 else f"{reg.file}[{reg.first}:{last}]"
+    return numbered(reg)
 
 
 def text(inst: Instruction) -> str:

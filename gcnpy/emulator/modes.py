@@ -12,7 +12,8 @@ from gcnpy.emulator.memory import PRIVATE_APERTURE, SHARED_APERTURE
 from gcnpy.emulator.semantics.operation import Array
 from gcnpy.emulator.step import Action, Choice, Step
 from gcnpy.isa.instruction import Instruction
-from gcnpy.isa.operands import M0, Imm, Operand, Reg
+from gcnpy.isa.layouts import hardware_field
+from gcnpy.isa.operands import FLAT_SCRATCH, M0, Imm, Operand, Reg
 
 GPR_INDEXING = 1 << 27
 VSKIP = 1 << 28
@@ -37,8 +38,7 @@ def prepare(inst: Instruction) -> Step | None:
 def _field(inst: Instruction, known: tuple[int, ...]) -> tuple[int, int, int]:
     """The register, shift and mask that `hwreg(...)` names."""
     assert isinstance(inst.srcs[0], Imm)
-    bits = inst.srcs[0].bits
-    register, shift, size = bits & 63, bits >> 6 & 31, (bits >> 11 & 31) + 1
+    register, shift, size = hardware_field(inst.srcs[0].bits)
     if register not in known:
         raise Fault("unsupported", f"the emulator does not model this use of hardware register {register}")
     return register, shift, (1 << size) - 1 << shift & 0xFFFFFFFF
@@ -124,7 +124,7 @@ def indexed(inst: Instruction, prepare_plain: Callable[[Instruction], Step]) -> 
         def shifted(operand: Operand, place: int) -> Operand:
             if not (isinstance(operand, Reg) and moved >> place & 1 and (relative or operand.file == "v")):
                 return operand
-            if operand.file == "s" and operand.first + index + operand.width > 102:
+            if operand.file == "s" and operand.first + index + operand.width > FLAT_SCRATCH.first:
                 raise Fault("out-of-bounds", f"M0 is {index}, which indexes past the last SGPR")
             return operand.part(index, operand.width)
 

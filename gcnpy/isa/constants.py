@@ -31,6 +31,11 @@ class Encoding(NamedTuple):
     """The bits of each, by its operand code."""
 
 
+def signed(value: int, bits: int) -> int:
+    """An unsigned field, read as two's complement."""
+    return value - (1 << bits) if value >> bits - 1 else value
+
+
 def float_bits(value: float, bits: int) -> int:
     return int.from_bytes(struct.pack({16: "<e", 32: "<f", 64: "<d"}[bits], value), "little")
 

@@ -59,9 +59,9 @@ class _Reader:
         if format is None:
             raise BuildError("no format begins with these bits")
         layout = LAYOUTS[format]
-        encoding = (
-            "" if format[:3] != "VOP" else "e64" if layout.size == 8 else EXTENSIONS.get(word & 0x1FF, "e32")
-        )
+        encoding = ""
+        if format.startswith("VOP"):
+            encoding = "e64" if layout.size == 8 else EXTENSIONS.get(word & 0x1FF, "e32")
         opcode = layout.fields["op"].read(word)
         form = table.by_opcode(target, format, encoding, opcode)
         if form is None and format == "VOP3P":
@@ -212,11 +212,10 @@ class _Reader:
         if form.srcs:
             self._refuse_stray_bits()
         if "offset" in mods:
-            bits = self.fields["offset"].bits
             if form.format == "SMEM" and not self["imm"]:
                 del mods["offset"]
             elif modifiers.offset_range(form).start < 0:
-                mods["offset"] -= mods["offset"] >> bits - 1 << bits
+                mods["offset"] = constants.signed(mods["offset"], self.fields["offset"].bits)
         return mods
 
     def _refuse_stray_bits(self) -> None:

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import attrs
 
 from gcnpy.isa import text
+from gcnpy.isa.constants import signed
 from gcnpy.isa.forms import Form
 from gcnpy.isa.operands import M0, Imm, Label, Operand, Reg, Source, Virtual
 
@@ -55,7 +56,7 @@ class Instruction:
         offset = self.srcs[-1] if self.srcs else None
         if type(offset) is not Imm or "label" not in self.form.srcs[-1].kinds:
             return None
-        return self.address + 4 + 4 * (offset.bits - (offset.bits >> 15 << 16))
+        return self.address + 4 + 4 * signed(offset.bits, 16)
 
     @property
     def keeps_destination(self) -> bool:

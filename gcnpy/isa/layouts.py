@@ -106,3 +106,8 @@ DPP = _fields(src0=(32, 8), control=(40, 9), bound_ctrl=51, bank_mask=(56, 4), r
 
 # The CDNA3 names of the cache-control bits.
 CACHE_BITS = {"sc0": "glc", "nt": "slc", "sc1": "scc"}
+
+
+def hardware_field(simm16: int) -> tuple[int, int, int]:
+    """The register, first bit and number of bits that an s_getreg or s_setreg names."""
+    return simm16 & 63, simm16 >> 6 & 31, (simm16 >> 11 & 31) + 1

@@ -38,21 +38,8 @@ NAMED = {"dst_sel": SELECTS, "src0_sel": SELECTS, "src1_sel": SELECTS, "dst_unus
 # The order in which the assembler wants them.
 ORDER = (
     *(*WAIT_COUNTERS, "code"),
-    *(
-        "idxen",
-        "offen",
-        "offset",
-        "offset0",
-        "offset1",
-        "glc",
-        "sc0",
-        "slc",
-        "nt",
-        "scc",
-        "sc1",
-        "lds",
-        "gds",
-    ),
+    *("idxen", "offen", "offset", "offset0", "offset1"),
+    *("glc", "sc0", "slc", "nt", "scc", "sc1", "lds", "gds"),
     *("op_sel", "op_sel_hi", "neg_lo", "neg_hi", "cbsz", "abid", "blgp", *SOURCE_MODIFIERS),
     *("clamp", "mul", "div", "dst_sel", "dst_unused", "src0_sel", "src1_sel"),
     *(*DPP_CONTROLS, *DPP_MASKS, "bound_ctrl"),

@@ -76,6 +76,7 @@ class Label:
 Operand = Reg | Imm | Label | None
 """None is the assembler's `off`."""
 
+FILE_NAMES: dict[File, str] = {"s": "SGPR", "v": "VGPR", "a": "AGPR"}
 FILE_BASE = {"s": 0, "v": 256, "a": 512}
 UNITS = 768
 

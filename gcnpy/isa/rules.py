@@ -4,12 +4,15 @@ import numbers
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from gcnpy.errors import BuildError
+from gcnpy.errors import BuildError, counted
 from gcnpy.isa import constants
 from gcnpy.isa.forms import Form, Slot
-from gcnpy.isa.operands import EXEC, M0, VCC, VCCZ, XNACK_MASK, Imm, Label, Operand, Reg
+from gcnpy.isa.operands import EXEC, FILE_NAMES, M0, VCC, VCCZ, XNACK_MASK, Imm, Label, Operand, Reg
 from gcnpy.isa.targets import Target
 from gcnpy.isa.text import register, register_name
+
+WIDEST_OVERLAPPING_MFMA = 4
+"""A wider MFMA result may be C itself, but overlap no source otherwise (LLVM's VOP3PInstructions.td)."""
 
 _KINDS = {
     "v": "a VGPR",
@@ -93,12 +96,12 @@ def check_counts(form: Form, dsts: Sequence[object], srcs: Sequence[object], mod
             advice = "; give the counters by name, as in vmcnt=0"
         elif form.dsts and len(srcs) == len(form.srcs) + len(form.dsts):
             advice = "; the result is returned, or goes where out= says"
-        raise BuildError(f"takes {_count(len(form.srcs), 'source')}{names}, not {len(srcs)}{advice}")
+        raise BuildError(f"takes {counted(len(form.srcs), 'source')}{names}, not {len(srcs)}{advice}")
     expected = 0 if returns_nothing(form, mods) else len(form.dsts)
     if len(dsts) != expected:
         returns = {"glc", "sc0"} & form.modifiers if "atomic" in form.flags and dsts else None
         advice = f"; it returns the old value only with {returns.pop()}=True" if returns else ""
-        raise BuildError(f"has {_count(expected, 'result')}, not {len(dsts)}{advice}")
+        raise BuildError(f"has {counted(expected, 'result')}, not {len(dsts)}{advice}")
 
 
 def check_operands(
@@ -112,7 +115,7 @@ def check_operands(
     for slot, src in zip(form.srcs, srcs, strict=True):
         width, why = address_width(form, srcs[-1], mods) if slot.name == "vaddr" else (slot.width, "")
         if why and (src.width if isinstance(src, Reg) else 0) != width:
-            raise BuildError(f"{why}, vaddr is {_count(width, 'VGPR') if width else 'None'}")
+            raise BuildError(f"{why}, vaddr is {counted(width, 'VGPR') if width else 'None'}")
         _check_operand(target, slot, src, width)
     _check_constant_bus(form, srcs)
     _check_special_cases(target, form, srcs, mods)
@@ -145,13 +148,12 @@ def _check_operand(target: Target, slot: Slot, operand: Operand, width: int) -> 
         raise BuildError(f"{slot.name} takes {_choices(slot)}, not {_KINDS[kind]}{advice}")
     if not isinstance(operand, Reg):
         return
-    if operand.width != width and not (
-        kind == "state" and operand.first >= VCCZ.first and operand.width == 1
-    ):
+    fits_any_width = kind == "state" and operand.first >= VCCZ.first and operand.width == 1
+    if operand.width != width and not fits_any_width:
         is_short = kind != "state" and operand.virtual is None and operand.width == width - 1
         advice = "; unlike assembly's v[4:7], a Python slice excludes its end" if is_short else ""
         raise BuildError(
-            f"{slot.name} ({slot.dtype}) is {_count(width, 'dword')} wide, not {operand.width}{advice}"
+            f"{slot.name} ({slot.dtype}) is {counted(width, 'dword')} wide, not {operand.width}{advice}"
         )
     if kind != "state":
         _check_alignment(target, slot, operand)
@@ -179,8 +181,9 @@ def _check_alignment(target: Target, slot: Slot, reg: Reg) -> None:
         what = "this slice" if reg.virtual else register(reg, target.generation)
         start = "an even register" if needed == 2 else "a multiple of 4"
         raise BuildError(
-            f"{slot.name} is misaligned: on {target.processor} a tuple of {reg.width} {reg.file.upper()}GPRs "
-            f"starts at {start}, and {what} starts at {reg.first}; use an aligned tuple, or copy it into one"
+            f"{slot.name} is misaligned: on {target.processor} a tuple of {reg.width} "
+            f"{FILE_NAMES[reg.file]}s starts at {start}, and {what} starts at {reg.first}; "
+            "use an aligned tuple, or copy it into one"
         )
 
 
@@ -267,7 +270,7 @@ def check_overlaps(form: Form, dsts: Sequence[Reg], srcs: Sequence[Operand]) -> 
     elif "early_clobber" in form.flags:
         if any(isinstance(src, Reg) and src.overlaps(result) for src in srcs):
             raise BuildError("the result must not overlap a source; give it registers of its own")
-    elif result.width > 4 and "accumulates" not in form.flags:
+    elif result.width > WIDEST_OVERLAPPING_MFMA and "accumulates" not in form.flags:
         addend = srcs[2]
         if isinstance(addend, Reg) and addend != result and addend.overlaps(result):
             raise BuildError("src2 overlaps the result in part; use the same registers, or others altogether")
@@ -280,7 +283,3 @@ def _choices(slot: Slot) -> str:
 
 def _move_into(slot: Slot) -> str:
     return f"move it into {_KINDS['v' if 'v' in slot.kinds else 'a' if 'a' in slot.kinds else 's']} first"
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number} {noun}{'' if number == 1 else 's'}"

@@ -8,14 +8,10 @@ import attrs
 
 from gcnpy.errors import BuildError
 from gcnpy.isa import modifiers, rules, table
-from gcnpy.isa.constants import is_inline
 from gcnpy.isa.forms import Form, Slot
 from gcnpy.isa.instruction import Instruction
 from gcnpy.isa.operands import Imm, Label, Operand, Reg
-from gcnpy.isa.rules import alignment
 from gcnpy.isa.targets import Target
-
-__all__ = ["alignment", "is_inline", "results", "select", "try_select"]
 
 Given = Operand | int | float
 

@@ -11,6 +11,8 @@ LANES = 64
 SIMDS_PER_CU = 4
 MAX_BLOCK = 1024
 LDS_GRANULE = 512
+DEFAULT_TARGET = "gfx906"
+_BARRIERS_PER_CU = 16
 
 
 @attrs.frozen(cache_hash=True)
@@ -94,17 +96,35 @@ class Target:
     def groups_per_cu(self, threads: int, vgprs: int, sgprs: int, lds_bytes: int = 0, agprs: int = 0) -> int:
         """Whole workgroups that one compute unit holds at once; 0 if not even one fits."""
         per_simd = min(self.waves_by_vgprs(vgprs, agprs), self.waves_by_sgprs(sgprs))
-        waves = -(-threads // LANES)
+        waves = waves_in(threads)
         limits = [per_simd * SIMDS_PER_CU // waves]
         if lds_bytes:
             limits.append(self.lds_bytes // round_up(lds_bytes, LDS_GRANULE))
         if waves > 1:
-            limits.append(16)  # a compute unit has sixteen barriers
+            limits.append(_BARRIERS_PER_CU)
         return min(limits)
 
 
+def ceil_div(value: int, divisor: int) -> int:
+    return -(-value // divisor)
+
+
 def round_up(value: int, multiple: int) -> int:
-    return -(-value // multiple) * multiple
+    return ceil_div(value, multiple) * multiple
+
+
+def waves_in(threads: int) -> int:
+    return ceil_div(threads, LANES)
+
+
+def waves_on_fullest_simd(groups: int, threads: int) -> int:
+    """When one compute unit holds so many workgroups, each of `threads`."""
+    return ceil_div(groups * waves_in(threads), SIMDS_PER_CU)
+
+
+def register_count(target: Target, file: str) -> int:
+    """How many registers of a file a wave can name."""
+    return {"s": target.sgprs, "v": target.vgprs, "a": target.agprs}[file]
 
 
 _GFX906 = Target("gfx906", 9, 0x2F, ("sramecc", "xnack"))
@@ -143,7 +163,8 @@ def _parse(target_id: str) -> Target:
     processor, *suffixes = target_id.split(":")
     if processor in GPUS:
         raise BuildError(
-            f"{processor} is a card; its target is {GPUS[processor].processor}, and a card goes in gpu= or --gpu"
+            f"{processor} is a card; its target is {GPUS[processor].processor}, "
+            "and a card goes in gpu= or --gpu"
         )
     if processor not in TARGETS:
         raise BuildError(f"unknown target {processor!r}; choose from {', '.join(TARGETS)}")

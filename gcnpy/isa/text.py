@@ -6,6 +6,7 @@ from typing import Any
 
 from gcnpy.isa import constants
 from gcnpy.isa.forms import Form, Slot
+from gcnpy.isa.layouts import hardware_field
 from gcnpy.isa.modifiers import DPP_MASKS, LDS_FIRST, RANK, SOURCE_MODIFIERS, WAIT_COUNTERS
 from gcnpy.isa.operands import Imm, Label, Operand, Reg
 
@@ -43,11 +44,16 @@ def _span(prefix: str, first: int, width: int) -> str:
     return f"{prefix}{first}" if width == 1 else f"{prefix}[{first}:{first + width - 1}]"
 
 
+def numbered(reg: Reg) -> str:
+    """A physical register by its number, even where that is a special register's."""
+    return _span(reg.file, reg.first, reg.width)
+
+
 def register(reg: Reg, generation: int = 9) -> str:
     """A virtual register shows as `%name`, which no assembler takes."""
     file, first, width, virtual = reg
     if virtual is None:
-        return register_name(file, first, width, generation) or _span(file, first, width)
+        return register_name(file, first, width, generation) or numbered(reg)
     name = f"%{virtual.name or file}"
     return name if width == virtual.width else f"{name}[{first}:{first + width - 1}]"
 
@@ -94,9 +100,9 @@ def _constant(imm: Imm, form: Form, slot: Slot, dtype: str) -> str:
 
 def _field(bits: int, form: Form, slot: Slot) -> str:
     if "label" in slot.kinds:
-        return str(bits - (bits >> 15 << 16))
+        return str(constants.signed(bits, 16))
     if "etreg" in form.mnemonic:
-        number, first, count = bits & 63, bits >> 6 & 31, (bits >> 11) + 1
+        number, first, count = hardware_field(bits)
         name = _HARDWARE_REGISTERS[number] if number < len(_HARDWARE_REGISTERS) else number
         return f"hwreg({name}, {first}, {count})"
     return hex(bits) if form.format == "SOPK" else str(bits)

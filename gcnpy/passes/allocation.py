@@ -10,11 +10,12 @@ import attrs
 
 from gcnpy.errors import BuildError
 from gcnpy.isa.instruction import Instruction, Item
-from gcnpy.isa.operands import File, Label, Reg, Virtual
-from gcnpy.isa.targets import LANES, SIMDS_PER_CU, Target
+from gcnpy.isa.operands import FILE_NAMES, File, Label, Reg, Virtual
+from gcnpy.isa.rules import check_overlaps
+from gcnpy.isa.targets import LANES, Target, register_count, waves_on_fullest_simd
 from gcnpy.passes import complaints
 from gcnpy.passes.bundles import Bundle, Bundles, ends_allocation_block
-from gcnpy.passes.constraints import Constraints, check_overlap, constraints, is_move
+from gcnpy.passes.constraints import Constraints, constraints, is_move
 from gcnpy.passes.liveness import Liveness, depth, liveness
 from gcnpy.passes.packing import pack, packings
 
@@ -61,23 +62,24 @@ class _Budget:
         self.target = target
         self.threads = threads
         self.wanted = waves_per_simd or 1
-        self.waves = max(self.wanted, -(-threads // (LANES * SIMDS_PER_CU)))
+        self.waves = max(self.wanted, waves_on_fullest_simd(1, threads))
 
     def limit(self, file: File, agprs: int = 0, waves: int | None = None) -> int:
         """The most registers of a file that leave room for the waves, beside `agprs` AGPRs."""
         target, waves = self.target, waves or self.waves
-        size = {"s": target.sgprs, "v": target.vgprs, "a": target.agprs}[file]
 
         def too_many(count: int) -> bool:
             if file == "s":
                 return target.waves_by_sgprs(count) < waves
-            return target.waves_by_vgprs(*((count, agprs) if file == "v" else (1, count))) < waves
+            if file == "v":
+                return target.waves_by_vgprs(count, agprs) < waves
+            return target.waves_by_vgprs(1, count) < waves
 
-        return bisect_left(range(1, size + 1), True, key=too_many)
+        return bisect_left(range(1, register_count(target, file) + 1), True, key=too_many)
 
     def exceeded(self, live: Liveness, file: File, needed: int, agprs: int) -> BuildError:
         target, limit = self.target, self.limit(file, agprs)
-        name = complaints.FILE_NAMES[file]
+        name = FILE_NAMES[file]
         beside = file == "v" and limit < self.limit(file)
         if limit == self.limit(file, waves=1) or needed > self.limit(file, agprs, waves=1):
             reason = f"{target.processor} has {self.limit(file, agprs, waves=1)}"
@@ -125,7 +127,9 @@ def _place(live: Liveness, rules: Constraints, budget: _Budget) -> _Placement:
             plain = pack(members, slots, goal, limit)
             packing = plain if packing is None or plain.registers < packing.registers else packing
         starts.update(packing.starts)
-        counts[file] = packing.registers + (file == "v" and _needs_spare_vgpr(rules, packing.registers))
+        counts[file] = packing.registers
+        if file == "v" and _needs_spare_vgpr(rules, packing.registers):
+            counts[file] += 1
         if counts[file] > limit:
             raise budget.exceeded(live, file, counts[file], agprs)
     places = {
@@ -171,9 +175,17 @@ def _rewrite(code: Sequence[Item], live: Liveness, places: dict[Virtual, Reg]) -
                 item.optional,
             )
             if "early_clobber" in item.form.flags or item.form.unit == "mfma":
-                check_overlap(inst)
+                _check_overlaps(inst)
             if not (inst.optional and inst.dsts == inst.srcs and is_move(inst) and probe is None):
                 result.append(inst)
         elif type(item) is Label:
             result.append(item)
     return result
+
+
+def _check_overlaps(inst: Instruction) -> None:
+    """Pins can put a result on a source, which `select` could not see among virtual registers."""
+    try:
+        check_overlaps(inst.form, inst.dsts, inst.srcs)
+    except BuildError as error:
+        raise BuildError(f"{inst.source}: {inst.mnemonic}: {error}") from None

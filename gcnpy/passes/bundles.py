@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 import attrs
 
 from gcnpy.isa.operands import File, Reg, Virtual
-from gcnpy.isa.select import alignment
+from gcnpy.isa.rules import alignment
 from gcnpy.isa.targets import Target
 from gcnpy.passes.constraints import Constraints, Hold
 from gcnpy.passes.liveness import Liveness, Span, merged

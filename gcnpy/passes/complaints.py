@@ -5,16 +5,16 @@ from collections.abc import Iterable
 from itertools import groupby
 
 from gcnpy.errors import BuildError
-from gcnpy.isa.operands import File, Reg, Source, Virtual
-from gcnpy.isa.select import alignment
-from gcnpy.isa.targets import Target
+from gcnpy.isa.operands import FILE_NAMES, File, Reg, Source, Virtual
+from gcnpy.isa.rules import alignment
+from gcnpy.isa.targets import Target, register_count
+from gcnpy.isa.text import numbered
 from gcnpy.passes.liveness import Liveness, Span, depth, whole
-
-FILE_NAMES: dict[File, str] = {"s": "SGPR", "v": "VGPR", "a": "AGPR"}
 
 
 def check_written(live: Liveness) -> None:
-    for inst, dword in live.unwritten[:1]:
+    if live.unwritten:
+        inst, dword = live.unwritten[0]
         raise BuildError(
             f"{inst.source}: {inst.mnemonic} reads {_describe(dword)} before any write; "
             "give it a value first, or declare it with init="
@@ -23,15 +23,15 @@ def check_written(live: Liveness) -> None:
 
 def check_pins(live: Liveness, target: Target) -> None:
     """Raise for a pin that the target cannot honour, or for two values that need one register at once."""
-    sizes = {"s": target.sgprs, "v": target.vgprs, "a": target.agprs}
     tenants: defaultdict[Reg, list[Reg]] = defaultdict(list)
     for virtual in live.units.bases:
         if virtual.pin is None:
             continue
         file, place = virtual.file, Reg(virtual.file, virtual.pin, virtual.width)
-        pinned = f"{virtual.source}: {_describe(whole(virtual))} is pinned to {_spell(place)}"
-        if not 0 <= virtual.pin <= sizes[file] - virtual.width:
-            raise BuildError(f"{pinned}, but {target.processor} has {sizes[file]} {FILE_NAMES[file]}s")
+        pinned = f"{virtual.source}: {_describe(whole(virtual))} is pinned to {numbered(place)}"
+        size = register_count(target, file)
+        if not 0 <= virtual.pin <= size - virtual.width:
+            raise BuildError(f"{pinned}, but {target.processor} has {size} {FILE_NAMES[file]}s")
         step = alignment(target, file, virtual.width)
         if virtual.pin % step:
             raise BuildError(f"{pinned}, but on {target.processor} it must start at a multiple of {step}")
@@ -53,7 +53,7 @@ def _check_sharing(live: Liveness, register: Reg, dwords: list[Reg]) -> None:
                     if any(map(written.overlaps, inst.dsts)):
                         raise BuildError(
                             f"{inst.source}: {inst.mnemonic} writes {_describe(written)} "
-                            f"to {_spell(register)}, where {_describe(victim)} is still needed; "
+                            f"to {numbered(register)}, where {_describe(victim)} is still needed; "
                             "pin one of them elsewhere"
                         )
         present.append(([start, end], dword))
@@ -89,7 +89,7 @@ def out_of_registers(live: Liveness, files: list[File], problem: str) -> BuildEr
 
 def _summarise(regs: Iterable[Reg]) -> str:
     values: list[Virtual | Reg] = [key for key, _ in groupby(reg.virtual or reg for reg in regs)]
-    names = [_spell(value) if isinstance(value, Reg) else value.name for value in values]
+    names = [numbered(value) if isinstance(value, Reg) else value.name for value in values]
     distinct = list(dict.fromkeys(filter(None, names)))
     shown = ", ".join(distinct if len(distinct) <= 4 else [*distinct[:2], "...", distinct[-1]])
     return shown if len(values) == 1 else f"{shown} ({len(values)} values)".lstrip()
@@ -98,13 +98,7 @@ def _summarise(regs: Iterable[Reg]) -> str:
 def _describe(reg: Reg) -> str:
     virtual = reg.virtual
     if virtual is None:
-        return f"the physical register {_spell(reg)}"
+        return f"the physical register {numbered(reg)}"
     part = f"dword {reg.first} of " if reg.width < virtual.width else ""
     name = repr(virtual.name) if virtual.name else "the value"
     return part + name + (f" from {virtual.source}" if virtual.source else "")
-
-
-def _spell(reg: Reg) -> str:
-    return (
-        f"{reg.file}{reg.first}" if reg.width == 1 else f"{reg.file}[{reg.first}:{reg.first + reg.width - 1}]"
-    )

@@ -5,16 +5,14 @@ from typing import NamedTuple
 
 import attrs
 
-from gcnpy.errors import BuildError
+from gcnpy.isa.hazards.history import RUN_KINDS
 from gcnpy.isa.instruction import Instruction
 from gcnpy.isa.operands import Reg
+from gcnpy.isa.rules import WIDEST_OVERLAPPING_MFMA
 from gcnpy.isa.targets import Target
 
-# A wider MFMA result may be C itself, but overlap no source otherwise (LLVM's VOP3PInstructions.td).
-_WIDEST_OVERLAPPING_MFMA = 4
 _WIDE_SHIFTS = frozenset({"v_lshlrev_b64", "v_lshrrev_b64", "v_ashrrev_i64"})
 _MOVES = frozenset({"s_mov_b32", "s_mov_b64", "v_mov_b32", "v_mov_b64", "v_accvgpr_mov_b32"})
-_MEMORY_RUNS = {"smem": "scalar", "vmem": "vector", "flat": "vector"}
 _STORE_DATA_INSTRUCTIONS = 2
 """For this long, overwriting the data of a wide store can cost a NOP."""
 _LOAD_INSTRUCTIONS = 64
@@ -54,8 +52,8 @@ def constraints(instructions: Sequence[Instruction], target: Target) -> Constrai
             assert isinstance(inst.srcs[0], Reg)
             found.moves.append((inst.dsts[0], inst.srcs[0]))
             continue  # It may vanish, so it ends no run.
-        kind = _MEMORY_RUNS.get(form.unit)
-        if run and kind != _MEMORY_RUNS[run[0][1].form.unit]:
+        kind = RUN_KINDS.get(form.unit)
+        if run and kind != RUN_KINDS[run[0][1].form.unit]:
             _hold_run(run, found)
             run = []
         if kind and target.may_replay:
@@ -68,7 +66,7 @@ def constraints(instructions: Sequence[Instruction], target: Target) -> Constrai
                 found.wishes.extend(Hold(reg, slot, until) for reg in _sources(inst) if _is_wide_data(reg))
         elif "early_clobber" in form.flags:
             found.required.extend(Hold(reg, slot, slot + 2) for reg in _sources(inst))
-        elif form.unit == "mfma" and inst.dsts[0].width > _WIDEST_OVERLAPPING_MFMA:
+        elif form.unit == "mfma" and inst.dsts[0].width > WIDEST_OVERLAPPING_MFMA:
             for position, reg in enumerate(inst.srcs):
                 if isinstance(reg, Reg) and reg.file == inst.dsts[0].file and reg != inst.dsts[0]:
                     if position == 2 and reg.width == inst.dsts[0].width:
@@ -92,19 +90,6 @@ def is_move(inst: Instruction) -> bool:
         and isinstance(inst.srcs[0], Reg)
         and inst.srcs[0].file == inst.dsts[0].file
     )
-
-
-def check_overlap(inst: Instruction) -> None:
-    """Raise if the author has put a result on a source where the hardware forbids it."""
-    if "early_clobber" in inst.form.flags:
-        if any(map(inst.dsts[0].overlaps, _sources(inst))):
-            raise BuildError(f"{inst.source}: the result of {inst.mnemonic} must not overlap a source")
-    elif inst.form.unit == "mfma" and inst.dsts[0].width > _WIDEST_OVERLAPPING_MFMA:
-        result, addend = inst.dsts[0], inst.srcs[2]
-        if isinstance(addend, Reg) and addend != result and addend.overlaps(result):
-            raise BuildError(
-                f"{inst.source}: the result of {inst.mnemonic} must be C exactly, or apart from it"
-            )
 
 
 def _hold_run(run: list[tuple[int, Instruction]], found: Constraints) -> None:

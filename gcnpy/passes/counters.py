@@ -71,7 +71,7 @@ def effect(inst: Instruction, strict: bool) -> Effect:
             return Effect(needs, writes, (SCALAR,), writes)
         if form.mnemonic.startswith(_CROSS_LANE):
             return Effect(needs, writes, (LDS,), writes)
-        return Effect(needs | LDS_TRANSFER * strict, writes, (LDS,), writes | access)
+        return Effect(needs | LDS_TRANSFER if strict else needs, writes, (LDS,), writes | access)
     if strict and form.unit == "flat" and not inst.portable:
         return Effect(needs | LDS_TRANSFER, writes, FLAT, writes | access)
     if strict and transfers_to_lds(inst):

@@ -6,7 +6,7 @@ from typing import Generic, TypeVar
 
 import attrs
 
-from gcnpy.errors import BuildError
+from gcnpy.errors import BuildError, at
 from gcnpy.isa.instruction import Instruction, Item
 from gcnpy.isa.operands import Imm, Label, Reg
 
@@ -64,7 +64,7 @@ def blocks(code: Sequence[ItemT]) -> list[Block[ItemT]]:
                 starts.add(position + 1)
         elif isinstance(item, Label):
             if item in places:
-                raise BuildError(f"{_at(item)}label {item.name!r} is placed twice")
+                raise BuildError(f"{at(item.source)}label {item.name!r} is placed twice")
             places[item] = position
             starts.add(position)
 
@@ -74,7 +74,7 @@ def blocks(code: Sequence[ItemT]) -> list[Block[ItemT]]:
         if goal is not None and goal in places:
             destinations[position] = places[goal]
         elif isinstance(goal, Label):
-            raise BuildError(f"{_at(inst)}{inst.mnemonic} goes to {goal.name!r}, which is never placed")
+            raise BuildError(f"{at(inst.source)}{inst.mnemonic} goes to {goal.name!r}, which is never placed")
 
     bounds = sorted(starts | {len(code), *destinations.values()})
     index = {start: number for number, start in enumerate(bounds)}
@@ -178,7 +178,3 @@ def _computed_address(pointer: Reg, earlier: Iterable[Item]) -> int | None:
     if not (isinstance(low.srcs[1], Imm) and isinstance(high.srcs[1], Imm)):
         return None
     return (origin.address + origin.size + low.srcs[1].bits + (high.srcs[1].bits << 32)) % (1 << 64)
-
-
-def _at(item: Instruction | Label) -> str:
-    return f"{item.source}: " if item.source else ""

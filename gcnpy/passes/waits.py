@@ -62,14 +62,15 @@ def missing_waits(graph: Graph, target: Target, strict: bool) -> list[tuple[int,
                 counters.issue(inst, step)
             elif inst.form.mnemonic == "s_waitcnt":
                 counters.wait(inst.mods)
-        ends = _ends_with(block, "branch")
         if index in early:
-            require(block.start + len(block.items) - ends, Effect(early[index]))
+            end = block.start + len(block.items)
+            require(end - 1 if _ends_with(block, "branch") else end, Effect(early[index]))
 
         state = counters.in_flight()
         if _ends_with(block, "call"):
             # What a callee leaves in flight comes back from its returns; of an unknown one, nothing does.
-            yield from [] if block.callee is None else [(block.callee, state)]
+            if block.callee is not None:
+                yield block.callee, state
         else:
             yield from ((successor, state) for successor in block.successors)
             yield from ((resume, state.issued_by(callee)) for resume, callee in returns.get(index, ()))

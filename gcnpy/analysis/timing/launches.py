@@ -12,7 +12,6 @@ from gcnpy.analysis.timing.workload import Workload, measure
 from gcnpy.codeobject.arguments import Argument
 from gcnpy.codeobject.program import Program
 from gcnpy.devices.arrays import DeviceArray
-from gcnpy.devices.default import DEFAULT_TARGET
 from gcnpy.devices.device import Device, Run
 from gcnpy.devices.launch import Extent, Launch
 from gcnpy.emulator.dispatch import Dispatch
@@ -20,7 +19,7 @@ from gcnpy.emulator.memory import SLOTS, Memory, base_address
 from gcnpy.emulator.options import Options
 from gcnpy.errors import BuildError, LaunchError
 from gcnpy.isa.gpus import Gpu, as_gpu, default_gpu
-from gcnpy.isa.targets import Target, as_target
+from gcnpy.isa.targets import DEFAULT_TARGET, Target, as_target
 from gcnpy.op import Op
 
 

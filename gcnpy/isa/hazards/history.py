@@ -4,6 +4,7 @@ import functools
 from collections.abc import Collection
 from typing import NamedTuple
 
+from gcnpy.errors import counted
 from gcnpy.isa import matrix
 from gcnpy.isa.forms import Form
 from gcnpy.isa.hazards.masks import AGPRS, VGPRS, union
@@ -16,7 +17,8 @@ from gcnpy.isa.targets import Target
 LONGEST_NOP = 8
 _LONGEST_RULE = 19
 _NOT_VECTOR = ~(VGPRS | AGPRS)
-_RUN_KINDS = {"smem": "scalar", "vmem": "vector", "flat": "vector"}
+RUN_KINDS = {"smem": "scalar", "vmem": "vector", "flat": "vector"}
+"""By unit. XNACK replays consecutive memory instructions of one kind together."""
 _LLVM_RUN_LENGTH = 5
 """LLVM looks no further back into a run than this."""
 
@@ -44,7 +46,7 @@ class Hazard(NamedTuple):
 
     def __str__(self) -> str:
         return (
-            f"needs {self.needed} wait state{'s' * (self.needed > 1)} after `{self.producer}` "
+            f"needs {counted(self.needed, 'wait state')} after `{self.producer}` "
             f"at {place(self.producer)} and has {self.needed - self.missing} ({self.rule}); "
             f"put {self.mend} before it"
         )
@@ -58,7 +60,7 @@ class Run(NamedTuple):
     writes: int
 
     def takes(self, inst: Instruction) -> bool:
-        return _RUN_KINDS[self.latest[-1].form.unit] == _RUN_KINDS.get(inst.form.unit)
+        return RUN_KINDS[self.latest[-1].form.unit] == RUN_KINDS.get(inst.form.unit)
 
     def join(self, other: "Run") -> "Run":
         """Only paths that fall into a place bring a run to it, so both end in the same instruction."""
@@ -143,7 +145,7 @@ class Pipeline:
         """The history once `inst` is issued."""
         form = inst.form
         reach, roles, leaves = self._traits(form)
-        in_run = self.replays and form.unit in _RUN_KINDS
+        in_run = self.replays and form.unit in RUN_KINDS
         # LLVM keeps no rule from one function into another.
         if leaves or not (roles or in_run or history.recent):
             return _CLEAR

@@ -8,6 +8,7 @@ from gcnpy.isa import matrix
 from gcnpy.isa.forms import Form
 from gcnpy.isa.hazards.masks import AGPRS, SGPRS, VGPRS, mask, union
 from gcnpy.isa.instruction import Instruction
+from gcnpy.isa.layouts import hardware_field
 from gcnpy.isa.operands import EXEC, EXECZ, M0, VCC, VCCZ, Imm, Operand, Reg
 
 Filter = Callable[[Form], bool]
@@ -122,7 +123,7 @@ def _data_operands(inst: Instruction) -> int:
 
 
 def _zero_tested(inst: Instruction) -> int:
-    return mask(VCC) * (VCCZ in inst.srcs) | mask(EXEC) * (EXECZ in inst.srcs)
+    return union(tested for flag, tested in ((VCCZ, VCC), (EXECZ, EXEC)) if flag in inst.srcs)
 
 
 def _shifted_result(inst: Instruction) -> int:
@@ -148,9 +149,8 @@ def _wide_data(sgpr_offset: bool) -> Registers:
 
 def _hardware_field(inst: Instruction) -> tuple[int, range]:
     """The register and the bits that an s_getreg or s_setreg names."""
-    bits = inst.srcs[0].bits if isinstance(inst.srcs[0], Imm) else 0
-    offset = bits >> 6 & 31
-    return bits & 63, range(offset, offset + (bits >> 11 & 31) + 1)
+    register, first, count = hardware_field(inst.srcs[0].bits if isinstance(inst.srcs[0], Imm) else 0)
+    return register, range(first, first + count)
 
 
 def _hardware_register(inst: Instruction) -> int:

@@ -160,9 +160,17 @@ _CDNA3 = (
     Rule(r.F32_RESULT, r.VECTOR_OVERWRITES, _passes(+2), GFX942, CDNA3),
     Rule(r.F64_RESULT, r.AS_NON_XDL_ADDEND, {4: 4, 8: 9}, GFX942, LLVM, when=_unchained),
     # LLVM 22 forwards C between any two MFMAs, and from f32 inputs to narrower ones without a wait.
-    Rule(r.XDL_RESULT, r.AS_ADDEND, _passes(+1), GFX942, f"{LLVM}, after 22", False, _unforwarded),
     Rule(
-        r.F32_RESULT, r.AS_ADDEND, _passes(0), GFX942, "AMD's CDNA3 guide, section 7.5", False, _unforwarded
+        r.XDL_RESULT, r.AS_ADDEND, _passes(+1), GFX942, f"{LLVM}, after 22", checked=False, when=_unforwarded
+    ),
+    Rule(
+        r.F32_RESULT,
+        r.AS_ADDEND,
+        _passes(0),
+        GFX942,
+        "AMD's CDNA3 guide, section 7.5",
+        checked=False,
+        when=_unforwarded,
     ),
 )
 

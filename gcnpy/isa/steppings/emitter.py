@@ -4,8 +4,8 @@ from collections.abc import Callable, Hashable
 from typing import Any, ClassVar, NamedTuple, Protocol, TypeVar
 
 from gcnpy.isa import table
+from gcnpy.isa.constants import is_inline
 from gcnpy.isa.operands import File, Imm, Label, Reg
-from gcnpy.isa.select import is_inline
 from gcnpy.isa.targets import Target
 
 T = TypeVar("T")

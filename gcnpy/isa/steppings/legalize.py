@@ -4,30 +4,20 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from gcnpy.isa import table
+from gcnpy.isa.constants import is_inline
 from gcnpy.isa.forms import Slot
 from gcnpy.isa.instruction import Instruction
 from gcnpy.isa.operands import Imm, Operand, Reg
-from gcnpy.isa.select import alignment, is_inline, select, try_select
+from gcnpy.isa.rules import alignment
+from gcnpy.isa.select import select, try_select
 from gcnpy.isa.steppings.emitter import Emitter, in_file, move, to_register, to_vector
 
-# The operation that gives the same result with its first two sources swapped.
-_SYMMETRIC = (
-    "add",
-    "add_co",
-    "mul",
-    "mac",
-    "fmac",
-    "min",
-    "max",
-    "and",
-    "or",
-    "xor",
-    "cmp_eq",
-    "cmp_ne",
-    "cmp_neq",
-)
+_SYMMETRIC = ("add", "add_co", "mul", "mac", "fmac", "min", "max", "and", "or", "xor")
+_SYMMETRIC_COMPARISONS = ("cmp_eq", "cmp_ne", "cmp_neq")
 _MIRRORS = {"sub": "subrev", "sub_co": "subrev_co", "cmp_lt": "cmp_gt", "cmp_le": "cmp_ge"}
-_SWAPPED = {name: name for name in _SYMMETRIC} | _MIRRORS | {new: old for old, new in _MIRRORS.items()}
+# The operation that gives the same result with its first two sources swapped.
+_SWAPPED = {name: name for name in (*_SYMMETRIC, *_SYMMETRIC_COMPARISONS)}
+_SWAPPED |= _MIRRORS | {new: old for old, new in _MIRRORS.items()}
 
 
 def legalize(
@@ -61,9 +51,9 @@ def _vector_second(
     emitter: Emitter, mnemonic: str, srcs: Sequence[Operand | int]
 ) -> tuple[str, Sequence[Operand | int]]:
     """Short encodings take a scalar or a literal as their first source only."""
-    operation, _, dtype = (
-        mnemonic[2:].partition("_") if mnemonic.endswith("24") else mnemonic[2:].rpartition("_")
-    )
+    name = mnemonic.removeprefix("v_")
+    # A 24-bit product names two types, as in mul_u32_u24.
+    operation, _, dtype = name.partition("_") if name.endswith("24") else name.rpartition("_")
     if operation in _SWAPPED and table.has(emitter.target, swapped := f"v_{_SWAPPED[operation]}_{dtype}"):
         return swapped, srcs[::-1]
     return mnemonic, srcs

@@ -48,4 +48,5 @@ class NativePacks(Packs):
     def _pack_scalars(self, low: Half, high: Half, out: Reg) -> None:
         if low.high and not high.high:  # the one order with no instruction
             low = Half(self.emit("s_lshr_b32", low.reg, 16))
-        self.emit(f"s_pack_{'lh'[low.high]}{'lh'[high.high]}_b32_b16", low.reg, high.reg, out=out)
+        halves = "".join("h" if half.high else "l" for half in (low, high))
+        self.emit(f"s_pack_{halves}_b32_b16", low.reg, high.reg, out=out)
