@@ -181,7 +181,7 @@ class Buffer(Elements[T]):
             f"buffer_{operation}", *data, address, descriptor, 0, out=out, offen=True, offset=offset
         )
 
-    def _filled(self, loaded: T, fill: Value | float, offset: int) -> T:
+    def _filled(self, loaded: Value, fill: Value | float, offset: int) -> T:
         trace, size = self._trace, len(loaded) * self._size
         result = self.dtype._at(trace, trace.declare("v", loaded._reg.width), len(loaded))
         result.assign(fill)

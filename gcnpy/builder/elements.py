@@ -1,7 +1,7 @@
 """What pointers, LDS and buffers have in common: typed elements behind an index."""
 
 import operator
-from typing import TYPE_CHECKING, ClassVar, Generic, NoReturn, TypeVar
+from typing import TYPE_CHECKING, ClassVar, Generic, NoReturn, TypeVar, cast
 
 from gcnpy.builder import integers, types
 from gcnpy.builder.constants import whole
@@ -11,7 +11,7 @@ from gcnpy.errors import BuildError
 from gcnpy.isa.operands import File, Reg
 from gcnpy.isa.steppings.emitter import to_vector
 
-T = TypeVar("T", bound=Value)
+T = TypeVar("T", bound=Value, covariant=True)  # so that a helper for Ptr[Value] takes a Ptr[f32]
 
 
 class Elements(Generic[T]):
@@ -80,10 +80,10 @@ class Elements(Generic[T]):
             self._trace, self._trace.fresh(file, self.dtype._width(count)), count, known=known
         )
 
-    def _delivered(self, loaded: T, out: Value | None) -> T:
+    def _delivered(self, loaded: Value, out: Value | None) -> T:
         if out is not None:
             out.assign(loaded)
-        return loaded if out is None else self.dtype._at(self._trace, out._reg, len(out), out._shift)
+        return cast(T, loaded) if out is None else self.dtype._at(self._trace, out._reg, len(out), out._shift)
 
     def _data(self, value: Value | float) -> tuple[Reg, int]:
         """A value to store, in VGPRs, and its size in bytes."""

@@ -2,64 +2,62 @@
 
 import contextlib
 from collections.abc import Callable, Iterator
+from typing import TypeVar
 
-from gcnpy import Buffer, Builder, ConstPtr, Kernel, Ptr, Value, f16, f32, kernel, u32, u64
+from gcnpy import Buffer, Builder, ConstPtr, Ptr, Value, f32, u32, u64
 from gcnpy.kernels.batchnorm import moments
 from gcnpy.kernels.batchnorm.layout import LANES, Layout
 from gcnpy.kernels.batchnorm.moments import Moments
 from gcnpy.kernels.batchnorm.tile import Tile
 
+T = TypeVar("T", bound=Value)
+
 RECORD = len(Moments._fields)
 
 
-def batchnorm_kernel(dtype: str, block: int) -> Kernel:
-    element = f16 if dtype == "f16" else f32
+def batchnorm(
+    asm: Builder,
+    x: ConstPtr[T],
+    y: Ptr[T],
+    scale: ConstPtr[f32],
+    bias: ConstPtr[f32],
+    saved_mean: Ptr[f32],
+    saved_invstd: Ptr[f32],
+    running_mean: Ptr[f32],
+    running_var: Ptr[f32],
+    partials: Ptr[f32],
+    barriers: Ptr[u32],
+    momentum: f32,
+    eps: f32,
+    *,
+    dtype: type[T],
+    layout: Layout,
+) -> None:
+    """Normalise channel group_id.x. Saved and running statistics whose pointer is null are left out."""
+    shape = layout.shape
+    channel = asm.group_id.x.within(0, shape.c)
+    start = channel.astype(u64) * shape.pixels
+    reader = _Reader(asm, layout, x + start)
+    gain, shift = scale.scalar_load(channel), bias.scalar_load(channel)
 
-    @kernel(block=block)
-    def batchnorm(
-        asm: Builder,
-        x: ConstPtr[element],  # type: ignore[valid-type]
-        y: Ptr[element],  # type: ignore[valid-type]
-        scale: ConstPtr[f32],
-        bias: ConstPtr[f32],
-        saved_mean: Ptr[f32],
-        saved_invstd: Ptr[f32],
-        running_mean: Ptr[f32],
-        running_var: Ptr[f32],
-        partials: Ptr[f32],
-        barriers: Ptr[u32],
-        momentum: f32,
-        eps: f32,
-        *,
-        layout: Layout,
-    ) -> None:
-        """Normalise channel group_id.x. Saved and running statistics whose pointer is null are left out."""
-        shape = layout.shape
-        channel = asm.group_id.x.within(0, shape.c)
-        start = channel.astype(u64) * shape.pixels
-        reader = _Reader(asm, layout, x + start)
-        gain, shift = scale.scalar_load(channel), bias.scalar_load(channel)
+    whole = _reduce_workgroup(asm, layout, _accumulate(asm, reader))
+    if layout.groups > 1:
+        whole = _reduce_grid(asm, layout, whole, partials, barriers + channel * 2, channel)
+    mean = whole.pivot + whole.excess
+    m2 = asm.vgpr(f32, init=whole.m2)
+    invstd = asm.v_rsq_f32(m2 * (1 / shape.values) + eps)
 
-        whole = _reduce_workgroup(asm, layout, _accumulate(asm, reader))
-        if layout.groups > 1:
-            whole = _reduce_grid(asm, layout, whole, partials, barriers + channel * 2, channel)
-        mean = whole.pivot + whole.excess
-        m2 = asm.vgpr(f32, init=whole.m2)
-        invstd = asm.v_rsq_f32(m2 * (1 / shape.values) + eps)
+    slope = invstd * gain
+    intercept = shift - whole.mean_less(mean) * slope
+    outputs = y + start
+    with reader.tiles() as tile:
+        tile.store_scaled(outputs, mean, slope, intercept)
 
-        slope = invstd * gain
-        intercept = shift - whole.mean_less(mean) * slope
-        outputs = y + start
-        with reader.tiles() as tile:
-            tile.store_scaled(outputs, mean, slope, intercept)
-
-        with asm.where(reader.thread == 0):
-            _optional(asm, saved_mean, channel).store(0, mean)
-            _optional(asm, saved_invstd, channel).store(0, invstd)
-            _blend(asm, _optional(asm, running_mean, channel), mean, momentum)
-            _blend(asm, _optional(asm, running_var, channel), m2 * (1 / (shape.values - 1)), momentum)
-
-    return batchnorm
+    with asm.where(reader.thread == 0):
+        _optional(asm, saved_mean, channel).store(0, mean)
+        _optional(asm, saved_invstd, channel).store(0, invstd)
+        _blend(asm, _optional(asm, running_mean, channel), mean, momentum)
+        _blend(asm, _optional(asm, running_var, channel), m2 * (1 / (shape.values - 1)), momentum)
 
 
 class _Reader:

@@ -8,9 +8,9 @@ import attrs
 import numpy as np
 from numpy.typing import NDArray
 
-from gcnpy import Device, Program, Target, as_target
+from gcnpy import Device, Program, Target, as_target, f16, f32, kernel
 from gcnpy.kernels.batchnorm import accuracy, layout
-from gcnpy.kernels.batchnorm.kernel import RECORD, batchnorm_kernel
+from gcnpy.kernels.batchnorm.kernel import RECORD, batchnorm
 from gcnpy.kernels.batchnorm.layout import LANES, Layout, Shape
 from gcnpy.kernels.common import Array, Call, LibraryOp, ceil_div, choice, integer, require
 
@@ -57,7 +57,8 @@ class BatchNorm(LibraryOp):
 
     def generate(self, target: Target) -> Program:
         chosen = self._layout(target)
-        return batchnorm_kernel(self.dtype, chosen.block).build(target, layout=chosen)
+        element = f16 if self.dtype == "f16" else f32
+        return kernel(batchnorm, block=chosen.block).build(target, dtype=element, layout=chosen)
 
     def grid(self, target: str | Target) -> tuple[int, int]:
         return self.c, self._layout(as_target(target)).groups
