@@ -34,7 +34,8 @@ def _phases(size: int, use: Use) -> Array:
 
 def _distinct(owners: Array, items: Array) -> tuple[Array, Array]:
     """The distinct pairs of an owner and an item below 2⁴⁷."""
-    pairs = np.unique(owners[:, None] << 47 | items & (1 << 47) - 1)
+    pairs = np.sort(owners[:, None] << 47 | items & (1 << 47) - 1, axis=None)
+    pairs = pairs[np.diff(pairs, prepend=-1) != 0]  # np.unique hashes, which is several times slower.
     return pairs >> 47, pairs & (1 << 47) - 1
 
 
