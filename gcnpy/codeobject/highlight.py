@@ -27,6 +27,8 @@ class _Lexer(RegexLexer):  # type: ignore[misc]
 
 def to_html(title: str, text: str) -> str:
     # Inline styles, since a notebook's output cannot bring a style sheet.
-    style = "max-height: 40em; overflow: auto; color: black; padding: 0.5em"
-    code = pygments.highlight(text, _Lexer(), HtmlFormatter(noclasses=True, cssstyles=style))
+    frame = "max-height: 40em; overflow: auto; padding: 0.5em"
+    colours = "color: black; background: none"  # A dark theme styles <pre> itself.
+    formatter = HtmlFormatter(noclasses=True, cssstyles=frame, prestyles=colours)
+    code = pygments.highlight(text, _Lexer(), formatter)
     return f"<p><b>{html.escape(title)}</b></p>{code}"
