@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import attrs
 
+from gcnpy.analysis.report.places import listed
 from gcnpy.codeobject.program import Program
 from gcnpy.isa.targets import LANES, LDS_GRANULE, MAX_BLOCK, SIMDS_PER_CU, Target, round_up
 
@@ -45,7 +46,7 @@ class Occupancy:
                 if limit.at_most is not None
                 for spare in [limit.used - limit.at_most]
             ]
-            return f"{self.next_waves_per_simd} per SIMD would need {' and '.join(cuts)}"
+            return f"{self.next_waves_per_simd} per SIMD would need {listed(cuts)}"
         return f"workgroups of {self.better_threads} threads would fit more" if self.better_threads else None
 
 

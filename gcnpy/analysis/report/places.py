@@ -1,6 +1,7 @@
 """Naming the line, or failing that the address, behind an instruction."""
 
 import linecache
+from collections.abc import Sequence
 from pathlib import Path
 
 import attrs
@@ -42,3 +43,7 @@ def printable(text: object) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def listed(words: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(words[:-1]), words[-1]]))

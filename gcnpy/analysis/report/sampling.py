@@ -20,6 +20,8 @@ MOST_STEPS = 30_000
 """Of one wave."""
 MOST_INSTRUCTIONS = 1_500_000
 """Of all waves together, which counts where a launch cannot be sampled."""
+MATRIX_SLOWDOWN = 6
+"""Roughly how much longer the emulator takes over the instructions of a loop that feeds the matrix cores."""
 
 
 @attrs.define
@@ -81,4 +83,6 @@ class _Sampler(Emulator):
             chosen = self._rng.choice(trial.workgroups, wanted, replace=False).tolist()
             self._options, trial.workgroups = attrs.evolve(self._options, workgroups=tuple(chosen)), wanted
         steps = min(MOST_STEPS, MOST_INSTRUCTIONS // (trial.workgroups * waves_per_group))
-        self._options = attrs.evolve(self._options, max_steps=steps)
+        if any(inst.form.unit == "mfma" for inst in launch.program.instructions):
+            steps //= MATRIX_SLOWDOWN
+        self._options = attrs.evolve(self._options, max_steps=max(steps, 1))

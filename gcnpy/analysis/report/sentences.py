@@ -2,7 +2,7 @@
 
 from gcnpy.analysis.report.mix import Loop
 from gcnpy.analysis.report.occupancy import Occupancy
-from gcnpy.analysis.report.places import counted
+from gcnpy.analysis.report.places import counted, listed
 from gcnpy.analysis.report.profile import Profile
 from gcnpy.analysis.report.summary import Grid, Prediction
 
@@ -15,7 +15,7 @@ def occupancy(found: Occupancy) -> str:
         )
     else:
         text = f"a workgroup of {counted(found.threads, 'thread')} does not fit a compute unit"
-    return text + (f", limited by {' and '.join(found.limited_by)}" if found.limited_by else "")
+    return text + (f", limited by {listed(found.limited_by)}" if found.limited_by else "")
 
 
 def grid(found: Grid, per_cu: int) -> str:
