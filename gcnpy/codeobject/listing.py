@@ -1,5 +1,6 @@
 """A finished kernel, and its assembly text."""
 
+import functools
 import linecache
 import math
 import re
@@ -13,10 +14,12 @@ import attrs
 from gcnpy.codeobject.arguments import Argument, block_bytes
 from gcnpy.codeobject.descriptor import Entry
 from gcnpy.codeobject.resources import Resources, waves_per_simd
+from gcnpy.codeobject.yaml_text import yaml_lines
 from gcnpy.errors import BuildError
 from gcnpy.isa.instruction import Instruction
 from gcnpy.isa.operands import FLAT_SCRATCH, Label, Reg, Source, Virtual
 from gcnpy.isa.targets import MAX_BLOCK, Target, round_up
+from gcnpy.isa.text import numbered
 
 COOPERATIVE_KEY = "gcnpy.cooperative"
 """The metadata takes vendors' keys, so the mark survives a trip through a file."""
@@ -102,7 +105,7 @@ def render(listing: Listing) -> str:
         "",
         "    .amdgpu_metadata",
         "---",
-        *_yaml(metadata),
+        *yaml_lines(metadata),
         "...",
         "    .end_amdgpu_metadata",
         "",
@@ -135,17 +138,18 @@ def _header(listing: Listing, resources: Resources) -> Iterator[str]:
         )
         yield from _paragraph("Parameters", re.sub(r" at 0x[0-9a-f]+", "", ", ".join(pairs)))
     shape = " x ".join(map(str, listing.block)) if listing.block else f"up to {listing.max_block}"
-    yield from _paragraph("Workgroup", f"{shape} threads" + ", launched cooperatively" * listing.cooperative)
+    manner = ", launched cooperatively" if listing.cooperative else ""
+    yield from _paragraph("Workgroup", f"{shape} threads{manner}")
     yield from _paragraph("Resources", str(resources))
     if listing.arguments:
         yield from ["", "Arguments (byte offset, type, name)"]
     for argument in listing.arguments:
-        const = "const " * (argument.pointer and not argument.writable)
+        const = "const " if argument.pointer and not argument.writable else ""
         kind = argument.type_name or ("void*" if argument.pointer else f"{argument.size} bytes")
         yield f"  {argument.offset:<10}{const + kind:<16}{argument.name}"
     yield from ["", "Registers on entry"]
     for name, reg in listing.entry.registers(listing.target).items():
-        yield f"  {_register(reg):<10}{name}"
+        yield f"  {numbered(reg):<10}{name}"
     holders: dict[Reg, dict[str, None]] = {}
     for virtual, reg in listing.places.items():
         if virtual.name:
@@ -153,7 +157,7 @@ def _header(listing: Listing, resources: Resources) -> Iterator[str]:
     if holders:
         yield from ["", "Register map (values that share a register hold it at different times)"]
     for reg in sorted(holders, key=lambda reg: (reg.units.start, -reg.width)):
-        yield from _paragraph(f"  {_register(reg)}", ", ".join(holders[reg]))
+        yield from _paragraph(f"  {numbered(reg)}", ", ".join(holders[reg]))
 
 
 def _paragraph(title: str, text: str) -> list[str]:
@@ -162,15 +166,9 @@ def _paragraph(title: str, text: str) -> list[str]:
     return textwrap.wrap(text, 106, initial_indent=f"{title:<11} ", subsequent_indent=" " * 12)
 
 
-def _register(reg: Reg) -> str:
-    return (
-        f"{reg.file}{reg.first}" if reg.width == 1 else f"{reg.file}[{reg.first}:{reg.first + reg.width - 1}]"
-    )
-
-
 def _body(listing: Listing) -> Iterator[str]:
     labels = _unique_labels(listing.code)
-    headings: dict[Source, str] = {}
+    heading = functools.cache(_heading)
     source = None
     for item in listing.code:
         if isinstance(item, Label):
@@ -178,7 +176,7 @@ def _body(listing: Listing) -> Iterator[str]:
             continue
         if item.source and item.source != source:
             source = item.source
-            yield headings.get(source) or headings.setdefault(source, _heading(source))
+            yield heading(source)
         if item.srcs and isinstance(label := item.srcs[-1], Label):
             if label not in labels:
                 raise BuildError(f"{item.source or listing.name}: label {label.name!r} is never placed")
@@ -225,9 +223,8 @@ def _directives(listing: Listing, resources: Resources) -> dict[str, int]:
         directives["accum_offset"] = round_up(resources.vgprs, 4)
     if not target.architected_scratch:
         directives["reserve_flat_scratch"] = listing.entry.flat_scratch_init or _writes_flat_scratch(listing)
-    directives["float_denorm_mode_32"] = directives["float_denorm_mode_16_64"] = (
-        0 if listing.flush_denormals else 3
-    )
+    denormals = 0 if listing.flush_denormals else 3
+    directives |= {"float_denorm_mode_32": denormals, "float_denorm_mode_16_64": denormals}
     return {**directives, "ieee_mode": 1, "dx10_clamp": 1, **listing.directives}
 
 
@@ -261,34 +258,3 @@ def _metadata(listing: Listing, resources: Resources, directives: Mapping[str, i
         kernel[COOPERATIVE_KEY] = True
     kernel[".args"] = [argument.metadata() for argument in listing.arguments]
     return {**kernel, **listing.metadata}
-
-
-def _yaml(mapping: Mapping[str, Any]) -> Iterator[str]:
-    for key, value in mapping.items():
-        if not (isinstance(value, list) and value and isinstance(value[0], Mapping)):
-            yield f"{_flow(key)}: {_flow(value)}"
-            continue
-        yield f"{_flow(key)}:"
-        for entry in value:
-            lines = [_flow(entry)] if key == ".args" else _yaml(entry)
-            yield from (f"  {' ' if index else '-'} {line}" for index, line in enumerate(lines))
-
-
-def _flow(value: object) -> str:
-    if isinstance(value, Mapping):
-        return "{" + ", ".join(f"{_flow(key)}: {_flow(item)}" for key, item in value.items()) + "}"
-    if isinstance(value, list | tuple):
-        return "[" + ", ".join(map(_flow, value)) + "]"
-    if isinstance(value, int):
-        return str(value).lower()
-    text = str(value)
-    if re.fullmatch(r"\.?[A-Za-z_][\w.*-]*", text, re.ASCII) and not _NOT_A_STRING.fullmatch(text):
-        return text
-    escaped = "".join(
-        c if c.isascii() and c.isprintable() and c not in '"\\' else f"\\U{ord(c):08x}" for c in text
-    )
-    return f'!str "{escaped}"'
-
-
-# LLVM takes these for booleans or numbers, even in quotes, unless they are tagged.
-_NOT_A_STRING = re.compile(r"y|n|yes|no|on|off|true|false|null|nan|inf|infinity|\.end_amdgpu_metadata", re.I)

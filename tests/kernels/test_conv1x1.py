@@ -83,6 +83,7 @@ def test_the_library_problem_uses_dot_products():
     op = LIBRARY["conv1x1"]
     assert op == Conv1x1(n=2, c=64, k=256, h=56, w=56, dtype="f16")
     assert "v_dot2_f32_f16" in op.build("gfx906").text
+    assert "stored=f16" in op.build("gfx906").text
     inputs = op.sample(np.random.default_rng(0))
     y = op(*inputs, device=gcnpy.Emulator("gfx906"))
     assert_close(y, op.reference(*inputs), atol=op.tolerance(*inputs))

@@ -95,6 +95,16 @@ def test_offsets_beyond_24_bits():
     check(Conv1x1(n=1, c=8704, k=32, h=1, w=1, tuning="1-32-1-64-1-1-8-1"), gcnpy.Emulator("gfx906"))
 
 
+@pytest.mark.parametrize("soffset_counts", [True, False])
+def test_an_input_of_nearly_4_gib(soffset_counts):
+    """Only the last workgroup runs, so hardly a page of the zeros is touched."""
+    op = Conv1x1(n=255, c=256, k=1, h=128, w=128, tuning="1-1-1-64-3-4-2-1-1")
+    x, w = np.zeros((255, 256, 128, 128), np.float32), np.arange(256, dtype=np.float32)[None]
+    x[-3:, -1, -1, -1], x[-3:, 1, -1, -1] = [1, 2, 3], 1
+    device = gcnpy.Emulator("gfx906", workgroups=[op.grid("gfx906")[0] - 1], soffset_counts=soffset_counts)
+    assert op(x, w, device=device)[-3:, 0, -1, -1].tolist() == [256, 511, 766]
+
+
 def loop_of(program):
     code = program.instructions
     (back,) = (inst for inst in code if "branch" in inst.mnemonic and inst.branch_target <= inst.address)

@@ -54,6 +54,7 @@ def test_a_bad_field_names_its_rule(fields, message):
 @pytest.mark.parametrize(
     ("fields", "message"),
     [
+        ({"n": 1, "c": 1, "k": 2**32 - 8192, "h": 1, "w": 1, "dtype": "i8"}, "no tuning keeps"),
         ({"tuning": "1-32-8-8-2-2-1-1"}, "512 are the k_mult × n_mult × chunks_per_wave accumulators"),
         ({"n": 1, "c": 1, "k": 1, "h": 2**14, "w": 2**14, "tuning": "1-1-2-1-1-2-1-1"}, "below 2³² threads"),
     ],

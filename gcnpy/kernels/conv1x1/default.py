@@ -6,30 +6,38 @@ import math
 from collections.abc import Iterator, Sequence
 
 from gcnpy import Target, default_gpu
-from gcnpy.kernels.common import ceil_div
+from gcnpy.kernels.common import ceil_div, require
 from gcnpy.kernels.conv1x1.plan import LANES, SIMDS, Plan
 from gcnpy.kernels.conv1x1.problem import Problem
 from gcnpy.kernels.conv1x1.tuning import MAX_WEIGHT_DWORDS, Tuning, broken_rule
 
-# In cycles of one compute unit; rounded from a fit to AMD's timings of its own kernel on gfx906.
+# Cycles of one compute unit: round figures, suggested by AMD's timings of its own kernel on gfx906.
 ISSUE = 4
 L1_LINE = 1
+SCATTERED_LOAD = 16
+MISALIGNED_LOAD = 26
 L2_LINE = 3
 SCALAR_LOAD = 6
 LATENCY = 640
 
 OTHER_SHARE = 0.25
-"""The part of an ALU slot that any other instruction wastes. The fit found ALU work 1.2 times slower."""
+"""The part of an ALU slot that any other instruction wastes."""
 UNDERFILLED = 1.15
-"""A penalty, not fitted, for under two waves a SIMD: a lone wave has no other to hide its stalls."""
+"""A penalty for under two waves a SIMD: a lone wave has no other to hide its stalls."""
 LINE_BYTES = 64
+MOST_WASTE = 1.125
+"""The default computes at most this many times the pixels that the thriftiest tile does."""
 MOST_ACCUMULATORS = 96
 """So that a SIMD has room for two waves."""
 
 
 @functools.lru_cache(maxsize=1024)
 def default_tuning(problem: Problem, target: Target) -> Tuning:
-    return min(_plans(problem, target, mappings=[(LANES, 1)], step_divisors=[1]), key=_cost).tuning
+    """The cheapest flat tuning, of those that keep their lanes about as busy as any does."""
+    plans = list(_plans(problem, target, mappings=[(LANES, 1)], step_divisors=[1]))
+    require(bool(plans), "no tuning keeps this problem's grid below 2³² threads; split the problem")
+    most = MOST_WASTE * min(map(_pixel_slots, plans))
+    return min((plan for plan in plans if _pixel_slots(plan) <= most), key=_cost).tuning
 
 
 def worth_trying(problem: Problem, target: Target) -> list[Tuning]:
@@ -65,6 +73,11 @@ def _up_to(size: int, choices: Sequence[int]) -> list[int]:
     return [choice for before, choice in itertools.pairwise([0, *choices]) if before < size]
 
 
+def _pixel_slots(plan: Plan) -> int:
+    """The pixels that a flat plan computes, with those of idle lanes and those that are repeated."""
+    return ceil_div(plan.tiles, LANES) * LANES * plan.images * plan.pixels
+
+
 def _cost(plan: Plan) -> float:
     """Cycles on the busiest compute unit: a soft maximum over its ALUs, its caches and a wave's own pace."""
     problem, tuning = plan.problem, plan.tuning
@@ -88,8 +101,18 @@ def _cost(plan: Plan) -> float:
     underfilled = math.prod(plan.grid) * tuning.waves < 2 * SIMDS * compute_units
     return (UNDERFILLED if underfilled else 1) * math.hypot(
         ceil_div(waves, SIMDS) * ISSUE * (steps * (valu + others * OTHER_SHARE) + ends),
-        waves * steps * loads * max(ISSUE, row_lines * L1_LINE),
+        waves * steps * loads * _load_cycles(plan),
         groups * tuning.waves_c_in_group * steps * rows * row_lines * L2_LINE,
         waves * steps * scalar_loads * SCALAR_LOAD,
         rounds * one_wave,
     )
+
+
+def _load_cycles(plan: Plan) -> float:
+    """In the L1 cache, which is quickest when the lanes read consecutive dwords."""
+    x = plan.problem.x
+    stride = x.span(plan.pixels)
+    across_images = min(1, LANES / plan.positions) if plan.tuning.flat and x.images > plan.images else 0
+    scattered = 1 if stride > 4 else across_images
+    cycles = max(ISSUE + scattered * (SCATTERED_LOAD - ISSUE), stride * LANES / LINE_BYTES * L1_LINE)
+    return cycles + MISALIGNED_LOAD * (x.row_bytes % 4 > 0) / 2  # every other row is aligned
