@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from gcnpy.cli import options
-from gcnpy.errors import BuildError
+from gcnpy.errors import BuildError, counted
 
 
 def check(
@@ -34,7 +34,7 @@ def check(
         findings = find_faults(instructions, program.target)
         for finding in findings:
             typer.echo(finding if finding.instruction.source else f"{file}:{finding}")
-        count = f"{len(findings) or 'no'} finding{'s' * (len(findings) != 1)}"
+        count = counted(len(findings), "finding") if findings else "no findings"
         typer.echo(f"{file}: {count} in {len(instructions)} instructions for {program.target}", err=True)
         failed |= bool(findings)
     raise typer.Exit(int(failed))

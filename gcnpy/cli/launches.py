@@ -64,7 +64,7 @@ def read_arguments(program: Program, pairs: Mapping[str, str], seed: int = 0) ->
     """A value for each of the program's explicit arguments, in order."""
     explicit = [argument for argument in program.arguments if not argument.hidden]
     if missing := [f"{a.name}={'ARRAY' if a.pointer else 'NUMBER'}" for a in explicit if a.name not in pairs]:
-        hint = f"; an ARRAY is {_ARRAY_FORMS}" * any("ARRAY" in word for word in missing)
+        hint = f"; an ARRAY is {_ARRAY_FORMS}" if any("ARRAY" in word for word in missing) else ""
         raise LaunchError(f"{program.name} needs {' '.join(missing)}{hint}")
     rng = np.random.default_rng(seed)
     return {

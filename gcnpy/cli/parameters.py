@@ -78,7 +78,8 @@ def spell(value: object) -> str:
         value = attrs.astuple(value)  # type: ignore[arg-type]
     if isinstance(value, tuple | list):
         natural = len(value) > 1 and all(type(item) is int and item >= 0 for item in value)
-        return ("-" if natural else ",").join(map(spell, value)) + "," * (len(value) == 1)
+        text = ("-" if natural else ",").join(map(spell, value))
+        return f"{text}," if len(value) == 1 else text
     return str(value).lower() if isinstance(value, bool) else str(value)
 
 
@@ -118,7 +119,7 @@ def _readings(text: str, loose: bool) -> Iterator[Any]:
         yield float(word)
     if word in (truth := _MORE_TRUTH if loose else _TRUTH):
         yield truth[word]
-    if "," in text or re.fullmatch(r"\d+([-x]\d+)+" + r"|\d+" * loose, text):
+    if "," in text or re.fullmatch(r"\d+([-x]\d+)*" if loose else r"\d+([-x]\d+)+", text):
         items = re.split(r"\s*,\s*" if "," in text else "[-x]", text.strip("()[], "))
         yield tuple(next(_readings(item, loose=False)) for item in items)
     yield text

@@ -12,7 +12,7 @@ import attrs
 
 from gcnpy.builder.kernel import Kernel
 from gcnpy.cli import parameters
-from gcnpy.codeobject import loading, macro_assembly
+from gcnpy.codeobject import files, loading
 from gcnpy.codeobject.program import Program
 from gcnpy.errors import BuildError
 from gcnpy.isa.targets import DEFAULT_TARGET, Target, as_target
@@ -139,7 +139,7 @@ def _member(path: Path, name: str | None) -> Kernel | Op | type[Op]:
 
 def _import(path: Path) -> types.ModuleType:
     """Run a file as a module that can import its neighbours, and that shadows no other."""
-    source = macro_assembly.read_bytes(path, macro_assembly.MAX_TEXT_BYTES)
+    source = files.read_bytes(path, files.MAX_TEXT_BYTES)
     taken = path.stem in sys.modules or path.stem in sys.stdlib_module_names
     module = types.ModuleType(f"_user_{path.stem}" if taken else path.stem)
     module.__file__ = str(path)

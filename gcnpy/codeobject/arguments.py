@@ -76,7 +76,7 @@ class Argument:
         if self.dtype is None or self.dtype.base.name not in _TYPE_NAMES:
             return None
         lanes = "".join(map(str, self.dtype.shape))
-        return _TYPE_NAMES[self.dtype.base.name] + lanes + "*" * self.pointer
+        return _TYPE_NAMES[self.dtype.base.name] + lanes + ("*" if self.pointer else "")
 
     def metadata(self) -> dict[str, Any]:
         """This argument's entry in the metadata."""

@@ -50,15 +50,17 @@ class Entry:
 
     def registers(self, target: Target) -> dict[str, Reg]:
         """Each enabled item's register. With packed ids, every `thread_id_*` is v0."""
-        widths = {name: width * getattr(self, name) for name, width, _ in _USER_SGPRS}
+        widths = {name: width for name, width, _ in _USER_SGPRS if getattr(self, name)}
         widths |= {"preloaded": self.preload_dwords, "spare": self.spare_user_sgprs}
-        widths |= {f"group_id_{axis}": on for axis, on in zip("xyz", self.group_ids, strict=True)}
-        widths["group_info"] = self.group_info
-        widths["scratch_wave_offset"] = self.scratch and not target.architected_scratch
+        widths |= {f"group_id_{axis}": 1 for axis, on in zip("xyz", self.group_ids, strict=True) if on}
+        if self.group_info:
+            widths["group_info"] = 1
+        if self.scratch and not target.architected_scratch:
+            widths["scratch_wave_offset"] = 1
         registers, first = {}, 0
         for name, width in widths.items():
             if width and name != "spare":
-                registers[name] = Reg("s", first, int(width))
+                registers[name] = Reg("s", first, width)
             first += width
         for index, axis in enumerate("xyz"[: self.thread_id_dims]):
             registers[f"thread_id_{axis}"] = Reg("v", 0 if target.packed_ids else index)

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import attrs
 
-from gcnpy.errors import BuildError
+from gcnpy.errors import BuildError, counted
 from gcnpy.isa.targets import Target, as_target
 
 OLDEST = 18
@@ -95,8 +95,10 @@ def _run(command: Sequence[str], folder: Path | None = None) -> str:
 
 def _first_errors(log: str) -> str:
     errors = re.split(r"\n(?=.*\berror: )", log.strip())
-    more = len(errors) - _ERRORS_SHOWN
-    return "\n".join(errors[:_ERRORS_SHOWN] + [f"... and {more} more errors"] * (more > 0))
+    shown, more = errors[:_ERRORS_SHOWN], len(errors) - _ERRORS_SHOWN
+    if more > 0:
+        shown.append(f"... and {counted(more, 'more error')}")
+    return "\n".join(shown)
 
 
 def _build(files: Mapping[str, bytes], commands: Sequence[Sequence[str]], result: str) -> bytes:

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from gcnpy.codeobject import elf, llvm, macro_assembly
+from gcnpy.codeobject import elf, files, llvm, macro_assembly
 from gcnpy.codeobject.program import Program, kernel_names, parse
 from gcnpy.errors import BuildError
 from gcnpy.isa.targets import Target
@@ -40,11 +40,11 @@ def assemble_all(
     include_dirs: Iterable[File] = (),
 ) -> list[Program]:
     if isinstance(text, os.PathLike):
-        path, source = Path(text), macro_assembly.read_text(Path(text))
+        path, source = Path(text), files.read_text(Path(text))
     elif isinstance(text, str):
         if re.fullmatch(r"\S+\.(s|S|asm|inc)", text):
             raise BuildError(f"assemble takes a str as the assembly itself; for a file, pass Path({text!r})")
-        path, source = None, macro_assembly.clean(text)
+        path, source = None, files.clean(text)
     else:
         raise BuildError(f"assemble takes text or a Path, not {type(text).__name__}")
     data = macro_assembly.build(source, path, target, defines or {}, include_dirs)
@@ -59,7 +59,7 @@ def load_all(file: File | bytes) -> list[Program]:
         return _programs(bytes(file))
     if not isinstance(file, str | os.PathLike):
         raise BuildError(f"load takes a path or bytes, not {type(file).__name__}")
-    data = macro_assembly.read_bytes(Path(file), elf.MAX_FILE_BYTES)
+    data = files.read_bytes(Path(file), elf.MAX_FILE_BYTES)
     try:
         return _programs(data)
     except BuildError as error:
@@ -77,7 +77,7 @@ def open_all(
         raise BuildError(
             f"{file} is Python, and this takes a .s file or a code object; `gcnpy emit` writes one"
         )
-    data = macro_assembly.read_bytes(Path(file), elf.MAX_FILE_BYTES)
+    data = files.read_bytes(Path(file), elf.MAX_FILE_BYTES)
     if data.startswith((elf.MAGIC, *elf.BUNDLE_MAGICS)) or Path(file).suffix in (".co", ".hsaco", ".o"):
         programs = load_all(file)
         if target is not None:

@@ -1,6 +1,5 @@
 """Handing other people's assembly to LLVM, so that errors and instructions keep their file and line."""
 
-import io
 import operator
 import os
 import re
@@ -8,10 +7,10 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from gcnpy.codeobject import llvm
+from gcnpy.codeobject.files import read_text
 from gcnpy.errors import BuildError
 from gcnpy.isa.targets import TARGETS, Target, as_target
 
-MAX_TEXT_BYTES = 64 << 20
 UNNAMED = "<assembly>"
 
 _INCLUDE = re.compile(r'^[ \t]*\.include[ \t]+"([^"\n]+)".*', re.M)
@@ -22,32 +21,10 @@ _V2_DIRECTIVE = re.compile(
     r"|amd_kernel_code_t|amd_amdgpu_hsa_metadata))\b",
     re.M,
 )
-
-
-def read_bytes(path: Path, limit: int) -> bytes:
-    try:
-        with path.open("rb") as file:
-            data = b"" if path.stat().st_size > limit else file.read(limit + 1)
-            if max(len(data), path.stat().st_size) > limit:
-                raise BuildError(f"{path} is over the limit of {limit >> 20} MiB")
-    except OSError as error:
-        raise BuildError(f"cannot read {path}: {error.strerror}") from None
-    return data
-
-
-def read_text(path: Path) -> str:
-    """Only comments can hold more than ASCII, so bytes that are no UTF-8 lose nothing by being replaced."""
-    text = read_bytes(path, MAX_TEXT_BYTES).decode(errors="replace")
-    if "\0" in text:
-        raise BuildError(f"{path} is not assembly text: it is binary, or UTF-16 (save it as UTF-8)")
-    return clean(text)
-
-
-def clean(text: str) -> str:
-    """The text without a byte-order mark, and with plain line ends."""
-    if len(text) > MAX_TEXT_BYTES:
-        raise BuildError(f"the assembly is over the limit of {MAX_TEXT_BYTES >> 20} MiB")
-    return io.StringIO(text.removeprefix("\ufeff"), newline=None).read()
+_ADVICE = {
+    "reserve_xnack_mask does not match": "Add :xnack- to the target if that directive is 0, or delete it.",
+    "Code Object Version": "Set .amdhsa_code_object_version to 5.",
+}
 
 
 def build(
@@ -158,5 +135,6 @@ def _v2_advice(texts: Mapping[str, str], log: str) -> str | None:
 
 
 def _explained(log: str) -> str:
-    """LLVM's messages, less the lines that name our copies."""
-    return re.sub(r"(?m)^Included from (kernel|included-\d+)\.s:\d+:\n", "", log)
+    """LLVM's messages, less the lines that name our copies, and with the way out where they give none."""
+    advice = [text for symptom, text in _ADVICE.items() if symptom in log]
+    return "\n".join([re.sub(r"(?m)^Included from (kernel|included-\d+)\.s:\d+:\n", "", log), *advice])

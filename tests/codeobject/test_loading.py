@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings, strategies as st
 
-from gcnpy.codeobject import elf, llvm, macro_assembly
+from gcnpy.codeobject import elf, files, llvm
 from gcnpy.codeobject.loading import assemble, load, load_all
 from gcnpy.devices.emulator import Emulator
 from gcnpy.errors import BuildError, GcnError
@@ -202,6 +202,7 @@ def test_padding_is_not_code_but_a_last_zero_dword_is():
         ("k:\n.amd_kernel_code_t\n.end_amd_kernel_code_t\ns_endpgm", {}, "code object v2"),
         ('.include "absent.inc"', {}, "absent.inc"),
         ("s_mov_b32 s0, MISSING", {}, "MISSING"),
+        (".amdhsa_kernel k\n.amdhsa_reserve_xnack_mask 0", {}, "Add :xnack- to the target"),
         ("; nothing", {}, "no instructions"),
         ('.amdgcn_target "amdgcn-amd-amdhsa--gfx900"', {}, "is for gfx900, not gfx906"),
         ("s_endpgm", {"target": None}, "which target.*gfx803"),
@@ -218,6 +219,46 @@ def test_bad_assembly_names_the_cause(text, options, message):
 
 
 def test_text_past_the_limit_is_refused(monkeypatch):
-    monkeypatch.setattr(macro_assembly, "MAX_TEXT_BYTES", 1 << 20)
+    monkeypatch.setattr(files, "MAX_TEXT_BYTES", 1 << 20)
     with pytest.raises(BuildError, match="limit of 1 MiB"):
         assemble("s_nop 0\n" * 200_000, "gfx906")
+
+
+def test_data_is_not_code_but_a_function_without_a_symbol_is():
+    text = """.type k,@function
+    k: s_branch .Lon
+    .long 0xffffffff, 7
+    .Lon: s_endpgm
+    .size k, . - k
+    .long 0xffffffff
+    .p2align 6
+    v_mov_b32 v0, 1
+    s_setpc_b64 s[30:31]
+    .long 1, 2, 3
+    """
+    program = assemble(text, "gfx906")
+    assert [inst.source.line for inst in program.instructions] == [2, 4]
+    assert [inst.source.line for inst in program.all_instructions] == [2, 4, 8, 9]
+    with pytest.raises(GcnError, match="no gfx906 compute instruction"):
+        _ = assemble("s_cbranch_scc0 1\n.long 0xffffffff\ns_endpgm", "gfx906").all_instructions
+
+
+@pytest.mark.parametrize("chip", ["gfx908", "gfx90a"])
+def test_agprs_do_not_blur_the_count_of_vgprs(chip):
+    source = 'kernel void k(void) { __asm__ volatile("v_accvgpr_write_b32 a9, v4" ::: "a9", "v4"); }'
+    resources = load(llvm.compile_source(source, chip, "-O2")).resources
+    assert (resources.vgprs, resources.agprs) == (5, 10)
+
+
+def test_local_pointers_get_lds_after_the_kernels_own():
+    source = """kernel void k(global int *out, local char *a, local int *b) {
+        local volatile int own[3];
+        own[2] = 1, a[4] = 2, b[0] = 3, b[1] = 4;
+        __asm__ volatile("" ::: "memory");
+        out[0] = own[2], out[1] = a[4], out[2] = b[0], out[3] = b[1];
+    }"""
+    program, out = load(llvm.compile_source(source, "gfx906", "-O2")), np.zeros(4, np.int32)
+    Emulator("gfx906").launch(program, 1, (out, 5, 8), block=1)
+    assert out.tolist() == [1, 2, 3, 4]
+    with pytest.raises(GcnError, match="out-of-bounds"):
+        Emulator("gfx906").launch(program, 1, (out, 5, 4), block=1)

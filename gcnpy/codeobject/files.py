@@ -1,0 +1,34 @@
+"""Reading a user's file, within a limit of size."""
+
+import io
+from pathlib import Path
+
+from gcnpy.errors import BuildError
+
+MAX_TEXT_BYTES = 64 << 20
+
+
+def read_bytes(path: Path, limit: int) -> bytes:
+    try:
+        with path.open("rb") as file:
+            data = b"" if path.stat().st_size > limit else file.read(limit + 1)
+            if max(len(data), path.stat().st_size) > limit:
+                raise BuildError(f"{path} is over the limit of {limit >> 20} MiB")
+    except OSError as error:
+        raise BuildError(f"cannot read {path}: {error.strerror}") from None
+    return data
+
+
+def read_text(path: Path) -> str:
+    """Only comments can hold more than ASCII, so bytes that are no UTF-8 lose nothing by being replaced."""
+    text = read_bytes(path, MAX_TEXT_BYTES).decode(errors="replace")
+    if "\0" in text:
+        raise BuildError(f"{path} is not assembly text: it is binary, or UTF-16 (save it as UTF-8)")
+    return clean(text)
+
+
+def clean(text: str) -> str:
+    """The text without a byte-order mark, and with plain line ends."""
+    if len(text) > MAX_TEXT_BYTES:
+        raise BuildError(f"the assembly is over the limit of {MAX_TEXT_BYTES >> 20} MiB")
+    return io.StringIO(text.removeprefix("\ufeff"), newline=None).read()
