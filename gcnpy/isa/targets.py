@@ -5,7 +5,7 @@ import functools
 import attrs
 
 from gcnpy.errors import BuildError
-from gcnpy.isa.gpus import GPUS
+from gcnpy.isa.gpus import GPUS, Gpu
 
 LANES = 64
 SIMDS_PER_CU = 4
@@ -156,6 +156,12 @@ TARGETS = {
 def as_target(target: "str | Target") -> Target:
     """The target that an ID such as `gfx906` or `gfx90a:xnack-` names."""
     return target if isinstance(target, Target) else _parse(str(target))
+
+
+def default_gpu(target: "str | Target") -> Gpu:
+    """The card that stands for a target where none is named."""
+    processor = as_target(target).processor
+    return next(gpu for gpu in GPUS.values() if gpu.processor == processor)
 
 
 @functools.cache
