@@ -39,8 +39,7 @@ from .errors import (
     LaunchError as LaunchError,
 )
 from .isa.decode import disassemble as disassemble
-from .isa.gpus import default_gpu as default_gpu
 from .isa.operands import Imm as Imm
-from .isa.targets import Target as Target, as_target as as_target
+from .isa.targets import Target as Target, as_target as as_target, default_gpu as default_gpu
 from .op import Op as Op
 from .tuning import tune as tune

@@ -20,10 +20,10 @@ from gcnpy.emulator.options import Group, Options
 from gcnpy.emulator.scheduler import Scheduler
 from gcnpy.emulator.traffic import Usage
 from gcnpy.errors import BuildError, LaunchError
-from gcnpy.isa.gpus import as_gpu, default_gpu
+from gcnpy.isa.gpus import as_gpu
 from gcnpy.isa.instruction import Instruction
 from gcnpy.isa.operands import Source
-from gcnpy.isa.targets import DEFAULT_TARGET, Target, as_target
+from gcnpy.isa.targets import DEFAULT_TARGET, Target, as_target, default_gpu
 
 
 @attrs.frozen(kw_only=True)

@@ -1,13 +1,8 @@
 """Cards, as AMD's data sheets describe them."""
 
-from typing import TYPE_CHECKING
-
 import attrs
 
 from gcnpy.errors import BuildError
-
-if TYPE_CHECKING:
-    from gcnpy.isa.targets import Target
 
 
 @attrs.frozen
@@ -40,7 +35,3 @@ def as_gpu(name: str) -> Gpu:
     if not isinstance(name, str) or name not in GPUS:
         raise BuildError(f"unknown GPU {name!r}; choose from {', '.join(GPUS)}")
     return GPUS[name]
-
-
-def default_gpu(target: "Target") -> Gpu:
-    return next(gpu for gpu in GPUS.values() if gpu.processor == target.processor)

@@ -1,5 +1,6 @@
 import pytest
 
+import gcnpy
 from gcnpy import BuildError, as_target
 
 
@@ -20,3 +21,10 @@ def test_a_target_id_is_written_in_llvms_order():
 def test_a_wrong_target_names_the_choices(name, message):
     with pytest.raises(BuildError, match=message):
         as_target(name)
+
+
+def test_the_default_card_is_found_by_a_target_or_its_name():
+    assert gcnpy.default_gpu("gfx90a:xnack-").name == "mi210"
+    assert gcnpy.default_gpu(gcnpy.as_target("gfx906")).name == "mi50"
+    with pytest.raises(gcnpy.BuildError, match="unknown target"):
+        gcnpy.default_gpu("gfx1100")

@@ -20,9 +20,9 @@ from gcnpy.codeobject.resources import Resources
 from gcnpy.devices.device import Device
 from gcnpy.devices.launch import Extent, as_dim3, choose_block
 from gcnpy.errors import GcnError, KernelFault
-from gcnpy.isa.gpus import Gpu, default_gpu
+from gcnpy.isa.gpus import Gpu
 from gcnpy.isa.operands import File
-from gcnpy.isa.targets import LANES
+from gcnpy.isa.targets import LANES, default_gpu
 from gcnpy.op import Op
 from gcnpy.passes.liveness import liveness
 

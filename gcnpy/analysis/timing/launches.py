@@ -18,8 +18,8 @@ from gcnpy.emulator.dispatch import Dispatch
 from gcnpy.emulator.memory import SLOTS, Memory, base_address
 from gcnpy.emulator.options import Options
 from gcnpy.errors import BuildError, LaunchError
-from gcnpy.isa.gpus import Gpu, as_gpu, default_gpu
-from gcnpy.isa.targets import DEFAULT_TARGET, Target, as_target
+from gcnpy.isa.gpus import Gpu, as_gpu
+from gcnpy.isa.targets import DEFAULT_TARGET, Target, as_target, default_gpu
 from gcnpy.op import Op
 
 
