@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gcnpy.emulator.semantics.operation import Array
+from gcnpy.emulator.semantics.rounding import flush
 from gcnpy.isa import table
 from gcnpy.isa.dtypes import numpy_dtype
 from gcnpy.isa.targets import Target
@@ -89,10 +90,7 @@ class Atomic(NamedTuple):
         return found.view(np.uint8), self._flushed(final).view(np.uint8)
 
     def _flushed(self, values: Array) -> Array:
-        if not self.flushes:
-            return values
-        tiny = np.abs(values) < np.finfo(values.dtype).smallest_normal
-        return np.where(tiny, np.copysign(np.zeros_like(values), values), values)
+        return flush(values) if self.flushes else values
 
 
 def _in_turn(update: Update, offsets: Array, current: Array, operands: list[Array]) -> tuple[Array, Array]:

@@ -64,9 +64,8 @@ class Batch:
     def _derived(self, reg: Reg) -> Array:
         value = np.zeros((reg.width, len(self.waves), 1), np.uint32)
         if reg.first in APERTURE_SOURCES:
-            value[:, :, 0] = np.array([APERTURE_SOURCES[reg.first]], np.uint64).view(np.uint32)[
-                : reg.width, None
-            ]
+            dwords = np.array([APERTURE_SOURCES[reg.first]], np.uint64).view(np.uint32)
+            value[:, :, 0] = dwords[: reg.width, None]
         else:
             value[0] = ~self.read({VCCZ.first: VCC, EXECZ.first: EXEC}[reg.first]).any(axis=0)
         return value

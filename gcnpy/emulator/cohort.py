@@ -115,9 +115,7 @@ class Cohort:
         """A time for each row that only rises: four cycles an instruction."""
         return 4 * (self.steps[batch.waves] + batch.steps)
 
-    def global_pieces(
-        self, batch: Batch, access: Access, size: int, use: Use, inst: Instruction
-    ) -> list[Piece]:
+    def global_pieces(self, access: Access, size: int, use: Use, inst: Instruction) -> list[Piece]:
         if self.dispatch.traffic:
             self.dispatch.traffic.note_memory(inst, access, size)
         return self.dispatch.memory.resolve(access, size, use != "read")

@@ -50,7 +50,7 @@ def _offsets(inst: Instruction, size: int) -> list[int]:
 
 def _base(batch: Batch, inst: Instruction) -> Array:
     if "addtid" in inst.mnemonic:
-        return (batch.number(M0, "the LDS address") & 0xFFFF) + 4 * np.arange(LANES)
+        return transfer.lds_base(batch) + 4 * np.arange(LANES)
     return batch.number(inst.srcs[0], "the LDS address")
 
 
@@ -85,7 +85,8 @@ def _check_m0(batch: Batch, access: Access, size: int) -> None:
 
 
 def _data_registers(inst: Instruction) -> list[Reg]:
-    return [src for src in inst.srcs["addtid" not in inst.mnemonic :] if isinstance(src, Reg)]
+    after_address = inst.srcs if "addtid" in inst.mnemonic else inst.srcs[1:]
+    return [src for src in after_address if isinstance(src, Reg)]
 
 
 def _deliver(batch: Batch, inst: Instruction, target: Target, item: Item, results: list[Data]) -> None:
@@ -146,7 +147,7 @@ def _combine(inst: Instruction, target: Target, atomic: atomics.Atomic) -> Actio
         address = _base(batch, inst)
         distance = address >> 17 if offset >> 15 else offset
         address = address & 0x1FFFF if offset >> 15 else address
-        other = address + 4 * ((distance ^ 0x4000) - 0x4000)
+        other = address + 4 * ((distance ^ 0x4000) - 0x4000)  # sign-extends 15 bits
         data = transfer.load(batch, _locate(batch, inst, target, other, atomic.size, "read"), atomic.size)
         pieces = _locate(batch, inst, target, address, atomic.size, "atomic")
         transfer.update(batch, pieces, atomic.under(batch.mode), [data], "")
@@ -159,13 +160,12 @@ def _count_lanes(inst: Instruction, target: Target) -> Action:
     atomic = atomics.Atomic("add" if inst.mnemonic == "ds_append" else "sub", "u32")
 
     def run(batch: Batch) -> None:
-        address = (batch.number(M0, "the LDS address") & 0xFFFF) + inst.mods.get("offset", 0)
+        address = transfer.lds_base(batch) + inst.mods.get("offset", 0)
         pieces = batch.cohort.lds_pieces(batch, transfer.access(batch, address), 4, "atomic", inst)
         ones = np.ones((len(batch.waves) * LANES, 1), np.uint32).view(np.uint8)
         values, taints = transfer.update(batch, pieces, atomic, [Data(ones)], "")
         leaders = (np.arange(len(batch.waves)) * LANES + batch.lanes.on.argmax(axis=1)).repeat(LANES)
-        _deliver(
-            batch, inst, target, Item(4), [Data(values[leaders], None if taints is None else taints[leaders])]
-        )
+        before = Data(values[leaders], None if taints is None else taints[leaders])
+        _deliver(batch, inst, target, Item(4), [before])
 
     return run

@@ -16,7 +16,7 @@ from gcnpy.emulator.step import Step
 from gcnpy.emulator.traffic import Traffic
 from gcnpy.errors import LaunchError
 from gcnpy.isa.operands import EXEC, FILE_BASE, FLAT_SCRATCH, M0, SCC, VCC, XNACK_MASK, Reg
-from gcnpy.isa.targets import LANES, Target, round_up
+from gcnpy.isa.targets import LANES, Target, round_up, waves_in
 
 Dim3 = tuple[int, int, int]
 
@@ -45,9 +45,11 @@ class Dispatch:
         self.program, self.grid, self.block, self.memory, self.options = program, grid, block, memory, options
         self.code = Code.of(program, target)
         self.threads = math.prod(block)
-        self.waves_per_group = -(-self.threads // LANES)
+        self.waves_per_group = waves_in(self.threads)
         self.lds_bytes = descriptor.lds_bytes + dynamic_lds
-        self.scratch_bytes = round_up(descriptor.scratch_bytes, 4) + DYNAMIC_STACK * descriptor.dynamic_stack
+        self.scratch_bytes = round_up(descriptor.scratch_bytes, 4)
+        if descriptor.dynamic_stack:
+            self.scratch_bytes += DYNAMIC_STACK
         if self.scratch_bytes > MAX_SCRATCH:
             raise LaunchError(
                 f"{program.name} asks for {self.scratch_bytes} bytes of scratch a lane; "
@@ -107,7 +109,9 @@ class Dispatch:
         kernel = self.image_base + (self.program.descriptor_address or 0)
         segments = (self.scratch_bytes, self.lds_bytes)
         packet = struct.pack("<5H2x5I2Q16x", 2, dimensions, *self.block, *sizes, *segments, kernel, arguments)
-        entry, old = self.program.descriptor.entry, self.code.target.generation == 8
+        entry = self.program.descriptor.entry
+        # gfx8 is given an offset, here zero, and a size; later generations an address.
+        flat_scratch = self.scratch_bytes << 32 if self.code.target.generation == 8 else SCRATCH_BASE
         return {
             "private_segment_buffer": struct.pack(
                 "<Q2I", SCRATCH_BASE | _SWIZZLE << 32, 2**32 - 1, _PRIVATE_FORMAT
@@ -116,7 +120,7 @@ class Dispatch:
             "queue_pointer": struct.pack("<Q", queue),
             "kernarg_pointer": struct.pack("<Q", arguments),
             "dispatch_id": bytes(8),
-            "flat_scratch_init": struct.pack("<Q", self.scratch_bytes << 32 if old else SCRATCH_BASE),
+            "flat_scratch_init": struct.pack("<Q", flat_scratch),
             "private_segment_size": struct.pack("<I", self.scratch_bytes),
             "preloaded": bytes(block[4 * entry.preload_offset :]).ljust(512, b"\0"),
         }
@@ -147,9 +151,9 @@ class Dispatch:
         give(EXEC, masks.T[:, :, None])
         if target.architected_scratch:
             give(FLAT_SCRATCH, (SCRATCH_BASE + scratch_offsets[:, None]) >> np.array([0, 32])[:, None, None])
-        per_wave = dict(
-            zip(("group_id_x", "group_id_y", "group_id_z"), self.coordinates(groups), strict=True)
-        )
+        per_wave = {
+            f"group_id_{axis}": ids for axis, ids in zip("xyz", self.coordinates(groups), strict=True)
+        }
         per_wave["group_info"] = np.where(members == 0, 1 << 31, 0) | members << 6 | self.waves_per_group
         per_wave["scratch_wave_offset"] = scratch_offsets
         for name, reg in self._registers.items():
@@ -158,11 +162,11 @@ class Dispatch:
             elif name in per_wave:
                 give(reg, per_wave[name][:, None])
             else:
-                axis = "xyz".index(name[-1])
-                ids = (
-                    np.arange(self.waves_per_group * LANES) // math.prod(self.block[:axis]) % self.block[axis]
-                )
-                give(
-                    reg, (ids << 10 * axis * target.packed_ids).astype(np.uint32).reshape(-1, LANES)[members]
-                )
+                give(reg, self._thread_ids("xyz".index(name[-1]))[members])
         return files, taints
+
+    def _thread_ids(self, axis: int) -> Array:
+        """For each wave of a workgroup and each lane, shifted to where the register holds them."""
+        ids = np.arange(self.waves_per_group * LANES) // math.prod(self.block[:axis]) % self.block[axis]
+        shift = 10 * axis if self.code.target.packed_ids else 0
+        return (ids << shift).astype(np.uint32).reshape(-1, LANES)

@@ -40,9 +40,8 @@ def _addressed_lanes(batch: Batch, inst: Instruction) -> tuple[Array, Array]:
 def _pull(inst: Instruction, target: Target) -> Action:
     def run(batch: Batch) -> None:
         sources, unknown = _addressed_lanes(batch, inst)
-        _gather(
-            batch, inst, inst.srcs[1], sources, np.take_along_axis(batch.lanes.on, sources, axis=1), unknown
-        )
+        sent = np.take_along_axis(batch.lanes.on, sources, axis=1)
+        _gather(batch, inst, inst.srcs[1], sources, sent, unknown)
 
     return run
 

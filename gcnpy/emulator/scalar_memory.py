@@ -23,8 +23,12 @@ def prepare(inst: Instruction, target: Target) -> Step:
         run: Action = nothing
     elif mnemonic in ("s_memtime", "s_memrealtime"):
         run = _clock(inst)
+    elif "_load_" in mnemonic:
+        run = _load(inst, target)
+    elif "_atomic_" in mnemonic:
+        run = _atomic(inst, target)
     else:
-        run = (_load if "_load_" in mnemonic else _atomic if "_atomic_" in mnemonic else _store)(inst, target)
+        run = _store(inst, target)
     return Step((inst,), run, ("unordered",))
 
 
@@ -52,9 +56,8 @@ def _locate(
     try:
         return batch.cohort.dispatch.memory.resolve(Access(who, addresses), unit, writes)
     except Fault as fault:
-        raise Fault(
-            fault.kind, fault.message, (fault.row * LANES + (fault.lane or 0)) * unit // size
-        ) from None
+        item = fault.row * LANES + (fault.lane or 0)  # `resolve` took the items for lanes
+        raise Fault(fault.kind, fault.message, row=item * unit // size) from None
 
 
 def _unit(inst: Instruction, size: int) -> int:

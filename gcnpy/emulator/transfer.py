@@ -11,7 +11,7 @@ from gcnpy.emulator.batch import Batch
 from gcnpy.emulator.faults import Fault, first, name
 from gcnpy.emulator.memory import Access, Piece
 from gcnpy.emulator.semantics.operation import Array
-from gcnpy.isa.operands import Reg
+from gcnpy.isa.operands import M0, Reg
 from gcnpy.isa.targets import LANES, Target
 
 _SIZES = {"byte": 1, "short": 2, "dword": 4}
@@ -48,6 +48,11 @@ def access(batch: Batch, addresses: Array) -> Access:
     if addresses.shape[1] != LANES:
         addresses = addresses.repeat(LANES, axis=1)
     return Access(lanes.active, addresses.reshape(-1) if lanes.full else addresses[lanes.on])
+
+
+def lds_base(batch: Batch) -> Array:
+    """The LDS address that M0 holds."""
+    return batch.number(M0, "the LDS address") & 0xFFFF
 
 
 def _rows(words: Array) -> Array:
@@ -126,6 +131,9 @@ def update(
     found = load(batch, pieces, atomic.size)
     for piece in pieces:
         storage, who, offsets = piece
+        if (misaligned := offsets % atomic.size != 0).any():
+            message = f"the address of this atomic is no multiple of its {atomic.size} bytes"
+            raise Access(who, offsets).fault("unsupported", message, first(misaligned))
         given = [_taken(operand, piece, source) for operand in operands]
         found.values[who], final = atomic.apply(offsets, found.values[who], [data.values for data in given])
         storage.values.store(offsets, final)

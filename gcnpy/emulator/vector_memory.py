@@ -16,20 +16,20 @@ from gcnpy.emulator.semantics.operation import Array
 from gcnpy.emulator.step import Action, Choice, Step, nothing
 from gcnpy.emulator.transfer import Data, Item
 from gcnpy.isa.instruction import Instruction
-from gcnpy.isa.operands import FLAT_SCRATCH, M0, Reg
+from gcnpy.isa.operands import FLAT_SCRATCH, Reg
 from gcnpy.isa.targets import LANES, Target
 
 Parts = list[tuple[slice, list[Piece]]]
 """Stretches of each lane's item, and where each lies. A buffer's range check can cut an item short."""
 Locator = Callable[[Batch, Instruction, Target, int, Use], Parts]
 
-# A flat access is counted where it goes: by (to LDS, elsewhere) as two bits.
-_FLAT_QUEUES: tuple[tuple[Queue, ...], ...] = (
-    ("vector",),
-    ("vector",),
-    ("unordered",),
-    ("vector", "unordered"),
-)
+# A flat access is counted where its lanes go.
+_TO_MEMORY, _TO_LDS, _TO_BOTH = range(3)
+_FLAT_QUEUES: dict[int, tuple[Queue, ...]] = {
+    _TO_MEMORY: ("vector",),
+    _TO_LDS: ("unordered",),
+    _TO_BOTH: ("vector", "unordered"),
+}
 # There are no caches to act on. As in LLVM's SIInsertWaitcnts.cpp, only the write-back is counted.
 _CACHE_CONTROLS: dict[str, tuple[Queue, ...]] = {
     **dict.fromkeys(("buffer_wbinvl1", "buffer_wbinvl1_vol", "buffer_inv", "buffer_invl2"), ()),
@@ -77,7 +77,7 @@ def _load(inst: Instruction, target: Target, locate: Locator) -> Action:
 
 def _deliver_to_lds(batch: Batch, inst: Instruction, item: Item, data: Data) -> None:
     """Each lane's item, widened to a dword, goes to M0 + offset + 4 × lane."""
-    start = (batch.number(M0, "the LDS address") & 0xFFFF) + inst.mods.get("offset", 0)
+    start = transfer.lds_base(batch) + inst.mods.get("offset", 0)
     access = transfer.access(batch, start + 4 * np.arange(LANES))
     dtype = f"{'i' if item.signed else 'u'}{item.size}"
     widened = (None if rows is None else rows.view(dtype).astype(np.uint32).view(np.uint8) for rows in data)
@@ -115,18 +115,14 @@ def _atomic(inst: Instruction, target: Target, locate: Locator) -> Action:
 def _global(batch: Batch, inst: Instruction, target: Target, size: int, use: Use) -> Parts:
     base = batch.number(inst.srcs[-1], "the address") + inst.mods.get("offset", 0)
     access = transfer.access(batch, base + batch.number(inst.srcs[0], "the address"))
-    return [(slice(0, size), batch.cohort.global_pieces(batch, access, size, use, inst))]
+    return [(slice(0, size), batch.cohort.global_pieces(access, size, use, inst))]
 
 
 def _scratch(batch: Batch, inst: Instruction, target: Target, size: int, use: Use) -> Parts:
     offsets = batch.number(inst.srcs[0], "the address") + batch.number(inst.srcs[-1], "the address")
     access = transfer.access(batch, offsets + inst.mods.get("offset", 0) & 0xFFFFFFFF)
-    return [
-        (
-            slice(0, size),
-            batch.cohort.scratch.resolve(batch.waves, _flat_scratch(batch, target), access, size),
-        )
-    ]
+    pieces = batch.cohort.scratch.resolve(batch.waves, _flat_scratch(batch, target), access, size)
+    return [(slice(0, size), pieces)]
 
 
 def _flat_scratch(batch: Batch, target: Target) -> Array:
@@ -137,11 +133,12 @@ def _flat_scratch(batch: Batch, target: Target) -> Array:
 
 def _flat_route(inst: Instruction, batch: Batch) -> Array:
     if not batch.cohort.lds.size:
-        return np.zeros(1, np.int64)
+        return np.array([_TO_MEMORY])
     vaddr, on = inst.srcs[0], batch.lanes.on
     assert isinstance(vaddr, Reg)
     shared = batch.read(vaddr)[1] == SHARED_APERTURE >> 32
-    return np.where((shared & on).any(axis=1), 2 + (~shared & on).any(axis=1), 0)
+    to_lds, to_memory = (shared & on).any(axis=1), (~shared & on).any(axis=1)
+    return np.where(to_lds, np.where(to_memory, _TO_BOTH, _TO_LDS), _TO_MEMORY)
 
 
 def _flat(batch: Batch, inst: Instruction, target: Target, size: int, use: Use) -> Parts:
@@ -152,8 +149,8 @@ def _flat(batch: Batch, inst: Instruction, target: Target, size: int, use: Use) 
     shared, private = aperture == SHARED_APERTURE, aperture == PRIVATE_APERTURE
     access = Access(access.who, access.address + offset)
     if not (shared | private).any():
-        return [(slice(0, size), cohort.global_pieces(batch, access, size, use, inst))]
-    pieces = cohort.global_pieces(batch, access.only(~(shared | private)), size, use, inst)
+        return [(slice(0, size), cohort.global_pieces(access, size, use, inst))]
+    pieces = cohort.global_pieces(access.only(~(shared | private)), size, use, inst)
     inside = Access(access.who, access.address - aperture)
     pieces += cohort.lds_pieces(batch, inside.only(shared), size, use, inst)
     if private.any():
@@ -172,12 +169,8 @@ def _buffer(batch: Batch, inst: Instruction, target: Target, size: int, use: Use
                 "unsupported", "the emulator reaches scratch only by the private segment's own swizzle"
             )
         access = transfer.access(batch, request.offset)
-        return [
-            (
-                slice(0, size),
-                cohort.scratch.resolve(batch.waves, resource.base + request.soffset, access, size),
-            )
-        ]
+        pieces = cohort.scratch.resolve(batch.waves, resource.base + request.soffset, access, size)
+        return [(slice(0, size), pieces)]
 
     def locate(start: int, length: int) -> tuple[Access, Array]:
         counts = cohort.dispatch.options.soffset_counts
@@ -186,7 +179,7 @@ def _buffer(batch: Batch, inst: Instruction, target: Target, size: int, use: Use
 
     access, in_range = locate(0, size)
     if size <= 4 or use not in ("read", "write") or (resource.plain and in_range.all()):
-        return [(slice(0, size), cohort.global_pieces(batch, access.only(in_range), size, use, inst))]
+        return [(slice(0, size), cohort.global_pieces(access.only(in_range), size, use, inst))]
     dwords = {start: locate(start, 4) for start in range(0, size, 4)}
     if cohort.dispatch.traffic:
         cohort.dispatch.traffic.note_memory(inst, access.only(dwords[0][1]), size)

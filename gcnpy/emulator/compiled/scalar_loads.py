@@ -45,9 +45,8 @@ def prepare(code: Code, address: int, mode: int) -> Step | None:
         starts, count = addresses - allocation.base >> 2, len(allocation.data) // 4
         if starts.min() + lowest < 0 or starts.max() + highest >= count:
             return False
-        batch.files["s"][registers, :, 0] = allocation.data[: 4 * count].view(np.uint32)[
-            dwords[:, None] + starts
-        ]
+        memory = allocation.data[: 4 * count].view(np.uint32)
+        batch.files["s"][registers, :, 0] = memory[dwords[:, None] + starts]
         for unit in batch.taints.keys() & units:
             del batch.taints[unit]
         return True

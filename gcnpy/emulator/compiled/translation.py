@@ -6,7 +6,7 @@ import numpy as np
 
 from gcnpy.emulator.compiled.tape import Node, Tape
 from gcnpy.emulator.semantics import Mode
-from gcnpy.emulator.semantics.numerics import flushed_types
+from gcnpy.emulator.semantics.numerics import INPUTS, OUTPUTS, flushed_types
 from gcnpy.emulator.semantics.preparation import meaning_of
 from gcnpy.emulator.semantics.sources import SELECTIONS, flag
 from gcnpy.isa.instruction import Instruction
@@ -125,7 +125,9 @@ class Translation:
         self.tape, self.inst, self.half = tape, inst, meaning.half
         self.kinds = [kind for operand in meaning.operands for kind in operand.split("+")]
         self.result = meaning.results[0]
-        self.flushed_in, self.flushed_out = (flushed_types(meaning, target, mode, way) for way in (1, 2))
+        self.flushed_in, self.flushed_out = (
+            flushed_types(meaning, target, mode, way) for way in (INPUTS, OUTPUTS)
+        )
 
     def emit(self) -> None:
         destination = self.inst.dsts[0]
@@ -148,19 +150,17 @@ class Translation:
             first, bits = SELECTIONS[inst.mods["dst_sel"]]
             return self._insert(value, first, bits, inst.mods.get("dst_unused") == "UNUSED_PRESERVE")
         if self.result == "f16" and self.half != "zero":
-            return self._insert(value, 16 * (self.half == "high"), 16, True)
+            return self._insert(value, 16 if self.half == "high" else 0, 16, keep=True)
         return value
 
     def _insert(self, value: Node, first: int, bits: int, keep: bool) -> Node:
         tape, mask = self.tape, (1 << bits) - 1 << first
-        value = tape(
-            "and", tape("left", value, tape.constant(first)) if first else value, tape.constant(mask)
-        )
-        return (
-            tape("or", value, tape("and", tape.read(self.inst.dsts[0]), tape.constant(~mask)))
-            if keep
-            else value
-        )
+        if first:
+            value = tape("left", value, tape.constant(first))
+        value = tape("and", value, tape.constant(mask))
+        if not keep:
+            return value
+        return tape("or", value, tape("and", tape.read(self.inst.dsts[0]), tape.constant(~mask)))
 
     def _operand(self, index: int, part: int) -> list[Node]:
         tape, inst = self.tape, self.inst
@@ -168,9 +168,10 @@ class Translation:
         source = inst.dsts[0] if old else inst.srcs[index]
         if kind == "mix":
             kind = "f16" if flag(inst, "op_sel_hi", index) else "f32"
-        dword = (
-            flag(inst, "op_sel_hi", index, True) if part else kind == "f32x2" and flag(inst, "op_sel", index)
-        )
+        if part:
+            dword = flag(inst, "op_sel_hi", index, default=True)
+        else:
+            dword = kind == "f32x2" and flag(inst, "op_sel", index)
         if isinstance(source, Imm):
             word = tape.constant(source.bits >> 32 * dword)
         else:

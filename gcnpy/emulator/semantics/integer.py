@@ -169,7 +169,7 @@ INTEGER: Table = {
     **{
         f"v_{name}_b32": Meaning("u32 <- u32 u32", LOGIC[name], BITS) for name in ("and", "or", "xor", "xnor")
     },
-    # The engine adds M0 to the register numbers of the `movrel` opcodes.
+    # `modes.indexed` adds M0 to the register numbers of the `movrel` opcodes.
     **{f"v_{name}_b32": _MOVE for name in ("mov", "movreld", "movrels", "movrelsd")},
     **{f"v_accvgpr_{name}_b32": _MOVE for name in ("read", "write", "mov")},
     "v_mov_b64": _MOVE,

@@ -58,7 +58,8 @@ Table = dict[str, Meaning]
 
 
 def unsupported(inst: Instruction, what: str = "") -> KernelFault:
-    return KernelFault("unsupported", f"the emulator does not run {inst.mnemonic}{what and f' with {what}'}")
+    variant = f" with {what}" if what else ""
+    return KernelFault("unsupported", f"the emulator does not run {inst.mnemonic}{variant}")
 
 
 def same(x: Any) -> Any:

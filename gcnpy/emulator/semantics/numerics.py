@@ -14,7 +14,8 @@ from gcnpy.isa.targets import Target
 
 Function = Callable[..., tuple[Array, ...]]
 
-_INPUTS, _OUTPUTS = 1, 2
+INPUTS, OUTPUTS = 1, 2
+"""The bits of a denormal mode that let them in, and out."""
 _FLOATS = frozenset(np.dtype(f"f{size}") for size in (2, 4, 8))
 
 
@@ -28,7 +29,7 @@ def complete(meaning: Meaning, target: Target, mode: Mode, clamp: bool, factor: 
     has_floats = "f" in meaning.signature or "mix" in meaning.signature
     finish: list[Step] = []
     if has_floats:
-        flushed_in, flushed_out = (flushed_types(meaning, target, mode, way) for way in (_INPUTS, _OUTPUTS))
+        flushed_in, flushed_out = (flushed_types(meaning, target, mode, way) for way in (INPUTS, OUTPUTS))
         if flushed_in:
             function = _after(lambda x: flush(x) if x.dtype in flushed_in else x, function)
         if dtypes[0].kind == "f":
@@ -47,7 +48,7 @@ def flushed_types(meaning: Meaning, target: Target, mode: Mode, way: int) -> fro
     rule = meaning.denormals
     if rule == "flush" or (rule == "dot" and target.dots_flush):
         return _FLOATS
-    kept = {"keep": True, "keep-inputs": way == _INPUTS, "min-max": target.generation < 9}
+    kept = {"keep": True, "keep-inputs": way == INPUTS, "min-max": target.generation < 9}
     if kept.get(rule):
         return frozenset()
     return frozenset(t for t in _FLOATS if not way & (mode.denorm32 if t.itemsize == 4 else mode.denorm16_64))
@@ -57,7 +58,7 @@ def _float_steps(dtype: np.dtype[Any], mode: Mode, flushes: bool, clamp: bool, f
     steps: list[Step] = []
     if flushes:
         steps.append(lambda x: flush(x.astype(dtype, copy=False)))
-    mode_flushes = not _OUTPUTS & (mode.denorm32 if dtype.itemsize == 4 else mode.denorm16_64)
+    mode_flushes = not OUTPUTS & (mode.denorm32 if dtype.itemsize == 4 else mode.denorm16_64)
     if factor != 1 and mode_flushes and not mode.ieee:
         # Adding zero drops the sign of a zero, as the multiplier does.
         steps.append(lambda x: flush(multiply(mode, x.astype(dtype) + 0, np.full((1, 1, 1), factor, dtype))))

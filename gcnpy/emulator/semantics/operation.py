@@ -1,4 +1,4 @@
-"""What the engine gets for one computing instruction."""
+"""A computing instruction as a pure function, and the MODE fields that it obeys."""
 
 import functools
 from collections.abc import Callable, Sequence

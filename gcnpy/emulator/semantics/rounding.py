@@ -41,8 +41,9 @@ def narrow(mode: Mode, x: Array, dtype: Any, way: int | None = None) -> Array:
     way = direction(mode, dtype) if way is None else way
     result = x.astype(dtype)
     if way != NEAREST:
-        overshot = result < x if way == UP else result > x if way == DOWN else np.abs(result) > np.abs(x)
-        result = np.where(overshot, np.nextafter(result, result.dtype.type(_TOWARD[way])), result)
+        result = np.where(
+            _overshot(result, x, way), np.nextafter(result, result.dtype.type(_TOWARD[way])), result
+        )
     if mode.fp16_overflow and dtype == np.float16:
         result = np.where(np.isfinite(x), np.clip(result, -65504, 65504), result)
     return result
@@ -121,9 +122,8 @@ def _fused64(way: int, a: Array, b: Array, c: Array, exponent: Array) -> Array:
     )
     hard = (~trivial & ~(moderate & (way == NEAREST))) | (finite & (exponent != 0))
     for lane in zip(*np.nonzero(hard), strict=True):
-        exact = (Fraction(a[lane]) * Fraction(b[lane]) + Fraction(c[lane])) * Fraction(2) ** int(
-            exponent[lane]
-        )
+        exact = Fraction(a[lane]) * Fraction(b[lane]) + Fraction(c[lane])
+        exact *= Fraction(2) ** int(exponent[lane])
         result[lane] = _round_fraction(exact, way) if exact else total[lane]
     return result
 
@@ -131,5 +131,13 @@ def _fused64(way: int, a: Array, b: Array, c: Array, exponent: Array) -> Array:
 def _round_fraction(exact: Fraction, way: int) -> float:
     limit = Fraction(sys.float_info.max) + 2**970
     nearest = float(exact) if abs(exact) < limit else math.inf if exact > 0 else -math.inf
-    overshot = {UP: nearest < exact, DOWN: nearest > exact, TOWARD_ZERO: abs(nearest) > abs(exact)}
-    return math.nextafter(nearest, _TOWARD[way]) if overshot.get(way) else nearest
+    if way != NEAREST and _overshot(nearest, exact, way):
+        return math.nextafter(nearest, _TOWARD[way])
+    return nearest
+
+
+def _overshot(nearest: Any, exact: Any, way: int) -> Any:
+    """Whether the nearest float lies on the wrong side of the exact value, for a directed rounding."""
+    if way == TOWARD_ZERO:
+        return abs(nearest) > abs(exact)
+    return nearest < exact if way == UP else nearest > exact

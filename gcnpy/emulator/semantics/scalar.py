@@ -96,7 +96,7 @@ def _sized(size: int) -> Table:
         for name, logic in LOGIC.items()
         if not name.endswith("1")
     }
-    # The engine adds M0 to the register numbers of the `movrel` opcodes.
+    # `modes.indexed` adds M0 to the register numbers of the `movrel` opcodes.
     table |= {
         f"s_{name}_b{size}": Meaning("bits <- bits", same, BITS) for name in ("mov", "movrels", "movreld")
     }
