@@ -11,6 +11,7 @@ import attrs
 from gcnpy.codeobject import elf, llvm
 from gcnpy.codeobject.arguments import Argument
 from gcnpy.codeobject.descriptor import DESCRIPTOR_BYTES, Descriptor
+from gcnpy.codeobject.discovery import PADDING, find_code
 from gcnpy.codeobject.listing import COOPERATIVE_KEY, Listing, render
 from gcnpy.codeobject.resources import Resources, waves_per_simd
 from gcnpy.errors import BuildError, GcnError
@@ -18,8 +19,6 @@ from gcnpy.isa import decode
 from gcnpy.isa.instruction import Instruction, Probe
 from gcnpy.isa.operands import Source
 from gcnpy.isa.targets import LANES, MAX_BLOCK, Target
-
-_PADDING = (bytes(4), bytes.fromhex("000080bf"))  # zeros, and s_nop 0
 
 
 class Note(NamedTuple):
@@ -121,8 +120,10 @@ class Program:
         if self.metadata:
             agprs = self.metadata.get(".agpr_count", 0)
             vgprs = self.metadata.get(".vgpr_count", 0) - agprs * target.shared_agprs
-            if vgprs == agprs > 0 and not target.shared_agprs:
-                vgprs = self._registers_named()[0]  # The metadata gives only the larger of the two counts.
+            # With AGPRs, the metadata rounds the count of VGPRs up, or gives only the larger of the two.
+            is_blurred = agprs > 0 and (target.shared_agprs or vgprs == agprs)
+            if is_blurred and not any("call" in inst.form.flags for inst in self.instructions):
+                vgprs = self._registers_named()[0]
             sgprs = max(0, self.metadata.get(".sgpr_count", 0) - target.reserved_sgprs)
         else:
             vgprs, sgprs, agprs = self._registers_named()
@@ -180,7 +181,7 @@ class Program:
         bounds = [*self._starts, sum(self.elf.text), *(s.address + s.size for s in self.elf.segments)]
         end = min((bound for bound in bounds if bound > start), default=start)
         padded = end
-        while end > start + 4 and self.image[end - 4 : end] in _PADDING:
+        while end > start + 4 and self.image[end - 4 : end] in PADDING:
             end -= 4
         # A trailing zero may be the second half of the last instruction.
         return end + 4 if end < padded and not self._ends_whole(start, end) else end
@@ -203,16 +204,21 @@ class Program:
 
     @property
     def all_instructions(self) -> list[Instruction]:
-        """Every kernel and function of the code object, in address order."""
-        others = {self.elf.text.address, *self._starts} - {self.entry_address}
-        found = self.instructions + [inst for start in others for inst in self._function_at(start)]
-        return sorted(set(found), key=lambda inst: inst.address)
+        """Every kernel and function of the code object, in address order, without any data among them."""
+        entries = sorted({self.entry_address, *self._starts})
+        extents = [range(s.address, s.address + s.size) for s in self.elf.segments if s.executable]
+        return [
+            inst for span in extents for inst in find_code(self.image, span, entries, self.instruction_at)
+        ]
 
     def _function_at(self, start: int) -> list[Instruction]:
         instructions, address, end = [], start, self._end(start)
-        while address < end:
-            instructions.append(self._decode(address))
-            address += instructions[-1].size
+        try:
+            while address < end:
+                instructions.append(self._decode(address))
+                address += instructions[-1].size
+        except GcnError:  # It may be data, which no path reaches.
+            return find_code(self.image, range(start, end), [start], self._decode)
         return instructions
 
     def instruction_at(self, address: int) -> Instruction:

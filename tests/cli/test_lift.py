@@ -99,5 +99,7 @@ def test_names_and_refusals(cli):
         assert (outcome.status, reason in outcome.err, Path("lifted.py").exists()) == (2, True, False)
     with pytest.raises(gcnpy.BuildError, match="leaves the kernel"):
         lift(gcnpy.assemble("s_branch 100\ns_endpgm", "gfx906"))
+    with pytest.raises(gcnpy.BuildError, match="data among its instructions"):
+        lift(gcnpy.assemble("s_branch 1\n.long -1\ns_endpgm", "gfx906"))
     with pytest.raises(gcnpy.BuildError, match="bits set"):
         lift(gcnpy.assemble(".long 0x7e000001  ; v_nop with a source\ns_endpgm", "gfx906"))

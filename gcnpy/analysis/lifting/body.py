@@ -31,6 +31,8 @@ def statements(program: Program) -> list[str]:
     for mnemonic, reason in _REFUSED.items():
         if found := next((each for each in instructions if each.mnemonic == mnemonic), None):
             raise BuildError(f"{_place(found)}{program.name} cannot be lifted: {reason} (`{found}`)")
+    if sum(each.size for each in instructions) != len(program.machine_code):
+        raise BuildError(f"{program.name} cannot be lifted: there is data among its instructions")
     labels = _labels(program)
     registers = {reg for each in instructions for reg in (*each.dsts, *each.srcs) if type(reg) is Reg}
     files = sorted({reg.file for reg in registers if _is_numbered(reg, program.target)})
