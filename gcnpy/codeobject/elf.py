@@ -242,6 +242,7 @@ def _check_kernel(kernel: Mapping[str, Any]) -> None:
     counts = [
         *(kernel.get(key) for key in (".kernarg_segment_size", ".max_flat_workgroup_size")),
         *(kernel.get(key, 0) for key in (".sgpr_count", ".vgpr_count", ".agpr_count")),
+        *(kernel.get(key, 0) for key in (".group_segment_fixed_size", ".private_segment_fixed_size")),
         *(argument.get(key) for argument in arguments for key in (".offset", ".size")),
         *block,
     ]

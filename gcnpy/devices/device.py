@@ -151,6 +151,7 @@ class Device(abc.ABC):
             raise LaunchError(
                 f"{program.name} needs an .amdhsa_kernel block and .amdgpu_metadata to be launched"
             )
+        _check_as_loaded(program, program.descriptor_address)
 
     def _clash(self, target: Target) -> str | None:
         """A setting that is on in one target and off in the other."""
@@ -193,6 +194,27 @@ class Device(abc.ABC):
             raise LaunchError(
                 f"a cooperative launch needs all {math.prod(launch.grid)} workgroups resident at once, and "
                 f"{self.name} holds {most} of {launch.program.name}; use a smaller grid"
+            )
+
+
+def _check_as_loaded(program: Program, descriptor_address: int) -> None:
+    """Slips in hand-written assembly that LLVM lets through, and with which a GPU would run all the same."""
+    for part, address, power in (
+        ("first instruction", program.entry_address, 8),
+        (".amdhsa_kernel block", descriptor_address, 6),
+    ):
+        if address % 2**power:
+            raise LaunchError(
+                f"the {part} of {program.name} must lie at a multiple of {2**power} bytes; "
+                f"put `.p2align {power}` before it"
+            )
+    held = program.descriptor
+    for segment, size in (("group", held.lds_bytes), ("private", held.scratch_bytes)):
+        key = f".{segment}_segment_fixed_size"
+        if (stated := program.metadata.get(key, 0)) < size:
+            raise LaunchError(
+                f"{program.name} has a {key} of {size} in its descriptor but {stated} in its metadata, "
+                "which is what HIP allocates; make them equal"
             )
 
 

@@ -98,6 +98,10 @@ def bind(
     names = ", ".join(argument.name for argument in explicit)
     if not isinstance(args, tuple | list):
         raise LaunchError(f"args must be a tuple ({names}), not {type(args).__name__}; one alone is `(x,)`")
+    if args and not program.arguments and program.metadata.get(".kernarg_segment_size"):
+        raise LaunchError(
+            f"the metadata of {program.name} has no .args; list each with its .offset, .size and .value_kind"
+        )
     if len(args) != len(explicit):
         raise LaunchError(f"{program.name}({names}) takes {len(explicit)} arguments, not {len(args)}")
     values: list[tuple[Argument, Value]] = []

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gcnpy.emulator.batch import Batch
+from gcnpy.emulator.faults import Fault, first
 from gcnpy.emulator.semantics.operation import Array
 from gcnpy.isa.instruction import Instruction
 from gcnpy.isa.operands import Reg
@@ -48,6 +49,11 @@ class Resource(NamedTuple):
         flags = np.bitwise_or.reduce(self.words, axis=(1, 2)).tolist()
         return not (flags[1] >> 16 or flags[3] >> 23 & 1)
 
+    @property
+    def is_bound(self) -> Array:
+        """DATA_FORMAT 0 is the invalid format, except that ADD_TID_ENABLE gives the field another use."""
+        return self.words[3] & (0xF << 15 | 1 << 23) != 0
+
     def field(self, word: int, low: int, bits: int) -> Array:
         return self.words[word] >> low & (1 << bits) - 1
 
@@ -64,12 +70,19 @@ class Request(NamedTuple):
     def read(cls, batch: Batch, inst: Instruction) -> "Request":
         vaddr, srsrc, soffset = inst.srcs[-3:]
         assert isinstance(srsrc, Reg)
+        resource = Resource.read(batch, srsrc)
+        if (invalid := ~resource.is_bound & (resource.records != 0) & batch.lanes.on).any():
+            message = (
+                "the buffer descriptor's DATA_FORMAT is 0 (invalid), so a GPU may drop the access; "
+                "set its last dword to 0x20000"
+            )
+            raise Fault("unsupported", message, first(invalid) // LANES)
         index = offset = None
         if isinstance(vaddr, Reg):
             index = vaddr.part(0) if "idxen" in inst.mods else None
             offset = vaddr.part(vaddr.width - 1) if "offen" in inst.mods else None
         return cls(
-            Resource.read(batch, srsrc),
+            resource,
             batch.number(index, "the buffer index"),
             batch.number(offset, "the buffer offset") + inst.mods.get("offset", 0) & 0xFFFFFFFF,
             batch.number(soffset, "the buffer offset"),

@@ -147,3 +147,19 @@ def test_another_librarys_host_array_is_updated_in_place():
 
     Emulator("gfx906").launch(samples.program("saxpy"), 1, (2.0, X, Tensor(), 64))
     np.testing.assert_array_equal(y, 3 * X)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        (".p2align 8", "s_endpgm", r"first instruction.*\.p2align 8"),
+        (".p2align 6", ".p2align 6\n.long 0", r"\.amdhsa_kernel block.*\.p2align 6"),
+        ("vgpr 3", "vgpr 3\n.amdhsa_group_segment_fixed_size 256", "256 in its descriptor but 0"),
+        ("vgpr 3", "vgpr 3\n.amdhsa_private_segment_fixed_size 16", "16 in its descriptor but 0"),
+        (".args:", ".other:", r"has no \.args"),
+    ],
+)
+def test_assembly_that_a_gpu_would_run_wrongly_is_refused(old, new, message):
+    program = assemble(samples.STORE.replace(old, new), "gfx906")
+    with pytest.raises(LaunchError, match=message):
+        Emulator("gfx906").launch(program, 1, (np.zeros(1, np.uint32), 1), block=1)

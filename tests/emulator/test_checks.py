@@ -224,3 +224,26 @@ def test_a_barrier_does_not_publish_an_outstanding_write():
 )
 def test_unsupported(body):
     fault("unsupported", body)
+
+
+def test_vcc_takes_the_two_highest_sgprs():
+    launch("s_mov_b32 s45, 0")
+    assert "VCC and s[46:47]" in fault("out-of-bounds", "s_mov_b32 s46, 0").message
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "global_atomic_add_x2 v1, v[0:1], s[8:9]",
+        "v_mul_u32_u24 v4, 2, v0; ds_add_u32 v4, v0",
+    ],
+)
+def test_an_atomic_must_be_aligned(body):
+    assert fault("unsupported", body, np.zeros(66, "u4"), lds=256).lane == 1
+
+
+@pytest.mark.parametrize("compiled", [False, True])
+def test_a_buffer_needs_a_data_format_unless_it_is_empty(compiled):
+    load = "s_mov_b32 s15, 0; buffer_load_dword v10, v1, s[12:15], 0 offen"
+    assert "DATA_FORMAT" in fault("unsupported", load, compiled=compiled).message
+    assert not run(f"s_mov_b32 s14, 0; {load}", compiled=compiled).any()

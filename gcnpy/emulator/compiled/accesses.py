@@ -18,7 +18,7 @@ from gcnpy.emulator.transfer import Item
 from gcnpy.emulator.vector_memory import data_register
 from gcnpy.isa.instruction import Instruction
 from gcnpy.isa.operands import Reg
-from gcnpy.isa.targets import LANES
+from gcnpy.isa.targets import LANES, ceil_div
 
 _WIDTH = 16
 # In place of an offset, for a lane that touches no memory.
@@ -75,7 +75,7 @@ def _mover(item: Item, loads: bool) -> Function:
     def write(offsets: Value, count: Value, memory: Value, registers: Value) -> None:
         with count.loop() as lane:
             offset = offsets.load(lane * 8, I64)
-            places = [registers + (count * dword + lane) * 4 for dword in range(-(-item.size // 4))]
+            places = [registers + (count * dword + lane) * 4 for dword in range(ceil_div(item.size, 4))]
             with offset.compare(">=", 0).branch():
                 for dword, place in enumerate(places):
                     if loads:
@@ -102,7 +102,7 @@ def _buffer(batch: Batch, inst: Instruction) -> Addresses | None:
     vaddr, srsrc, soffset = inst.srcs[-3:]
     assert isinstance(vaddr, Reg) and isinstance(srsrc, Reg)
     resource, extra = Resource.read(batch, srsrc), batch.number(soffset, "the buffer offset")
-    if not resource.plain:
+    if not (resource.plain and resource.is_bound.all()):
         return None
     limits = resource.records - extra if batch.cohort.dispatch.options.soffset_counts else resource.records
     return Addresses(resource.base + extra, limits, batch.read(vaddr)[0], bias=inst.mods.get("offset", 0))
@@ -117,21 +117,23 @@ def _likely_address(addresses: Addresses, on: Array) -> int:
     return address
 
 
+def _suits(inst: Instruction) -> bool:
+    if inst.form.format not in ("MUBUF", "GLOBAL", "FLAT") or inst.probe:
+        return False
+    if inst.form.format == "MUBUF" and ("offen" not in inst.mods or "idxen" in inst.mods):
+        return False
+    if "_load_" in inst.mnemonic:
+        return bool(inst.dsts) and Item.of(inst.mnemonic).half is None
+    return "_store_" in inst.mnemonic
+
+
 def accelerated(plain: Step) -> Step:
     """The step, with the compiled loops first if they suit its instruction."""
     [inst] = plain.instructions
+    if not _suits(inst):
+        return plain
     loads, is_buffer = "_load_" in inst.mnemonic, inst.form.format == "MUBUF"
-    if inst.form.format not in ("MUBUF", "GLOBAL", "FLAT") or not (
-        inst.dsts if loads else "_store_" in inst.mnemonic
-    ):
-        return plain
-    if inst.probe:
-        return plain
     item = Item.of(inst.mnemonic)
-    if (loads and item.half is not None) or (
-        is_buffer and ("offen" not in inst.mods or "idxen" in inst.mods)
-    ):
-        return plain
     address: Callable[[Batch, Instruction], Addresses | None] = _buffer if is_buffer else _global
     reg = inst.dsts[0] if loads else data_register(inst)
     inputs = frozenset(unit for src in inst.srcs if isinstance(src, Reg) for unit in src.units)
