@@ -22,6 +22,7 @@ from gcnpy.isa.instruction import Instruction, Item
 from gcnpy.isa.operands import Source
 from gcnpy.isa.targets import MAX_BLOCK, Target, as_target
 from gcnpy.passes.allocation import allocate
+from gcnpy.passes.branches import relay_branches
 from gcnpy.passes.check import check
 from gcnpy.passes.clobbers import check_clobbers
 from gcnpy.passes.nops import insert_nops
@@ -106,7 +107,7 @@ class Kernel:
         listing = Listing(
             self.name,
             target,
-            placed,
+            relay_branches(placed, target),
             arrivals.arguments,
             self.block,
             entry,
