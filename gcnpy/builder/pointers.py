@@ -184,6 +184,15 @@ class Ptr(Pointer[T], Atomics[T]):
         """The same address, with elements of another type."""
         return Ptr(dtype, self._base, self._offset)
 
+    if not TYPE_CHECKING:
+
+        @property
+        def scalar_load(self) -> NoReturn:
+            raise NoSuchAttribute(
+                "a Ptr has no scalar_load, since the scalar cache misses stores; "
+                f"use load, or annotate the parameter as ConstPtr[{self.dtype.__name__}]"
+            )
+
     def store(self, index: Value | int, value: Value | float) -> None:
         """Write an element, or a tuple of consecutive ones, in each lane that is on."""
         index = self._index(index)

@@ -64,6 +64,7 @@ class Trace:
         self.comment: str | None = None
         self.author_sets_exec = False
         self._substitutes: dict[Instruction, Instruction] = {}
+        self._is_finished = False
         self._last_label = 0
         self._remembered: dict[Hashable, tuple[Scope, int, object]] = {}
 
@@ -114,6 +115,8 @@ class Trace:
         return dsts[0] if dsts else NO_RESULT
 
     def append(self, instruction: Instruction) -> None:
+        if self._is_finished:
+            raise BuildError("this value belongs to another kernel, or to another build of this one")
         for _, first, width, storage in instruction.reads():
             if type(storage) is Storage:
                 if ~storage.written >> first & (1 << width) - 1:
@@ -244,7 +247,7 @@ class Trace:
             self.code, self.scope, self.comment = saved
 
     def finish(self) -> list[Item]:
-        code = self.prologue + self.code
+        code, self._is_finished = self.prologue + self.code, True
         for index, item in enumerate(code):
             if not isinstance(item, Instruction) or not item.dsts:
                 continue

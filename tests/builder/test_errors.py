@@ -45,6 +45,8 @@ MISTAKES = {
     "offset": lambda asm, x, w, n: asm.global_load_dword(lane(asm), x, offset=4100),
     "gfx908": lambda asm, x, w, n: asm.v_accvgpr_write_b32(0),
     "another kernel": lambda asm, x, w, n: from_another_kernel() + lane(asm),
+    "another build": lambda asm, x, w, n: from_another_kernel().assign(0),
+    "Ptr has no scalar_load": lambda asm, x, w, n: x.scalar_load(0),
     "before any write": lambda asm, x, w, n: asm.vgpr(f32) + 1,
     "give that with out=": lambda asm, x, w, n: asm.v_mac_f32(x.load(), x.load()),
     "after the end of its `loop`": lambda asm, x, w, n: x.load(leaked(asm)),
