@@ -36,15 +36,15 @@ def test_the_fit_recovers_the_constants_behind_its_timings():
             instructions=0,
             busy={"valu": groups * valu, "mfma": 0, "salu": 0, "lds": 0, "vmem": 0},
             misaligned=groups * odd,
-            timelines=(Timeline(valu / 4, [Wait(5, (Need("vmem", 0, 0),))]),),
+            timelines=(Timeline(valu / 4, [Wait(5, (Need(unit, 0, 0, 8),))]),),
             l2_bytes=groups * l2,
             memory_bytes=groups * memory,
             assumptions=(),
         )
-        for groups, valu, odd, l2, memory in itertools.product(
-            (1, 900), (1e3, 4e4), (0, 300), (0, 2e5), (0, 1e5)
+        for unit, groups, valu, odd, l2, memory in itertools.product(
+            ("vmem", "smem"), (1, 900), (1e3, 4e4), (0, 300), (0, 2e5), (0, 1e5)
         )
     ]
-    truth = Constants(5, 0.8, 0.7, 20, 700, 30, 2.5)
+    truth = Constants(5, 0.8, 0.7, 20, 700, 50, 30, 2.5)
     found = fit(work, list(workloads.predicted_ms(work, truth)))
     assert attrs.astuple(found) == pytest.approx(attrs.astuple(truth), rel=0.02)

@@ -11,9 +11,9 @@ from gcnpy.analysis.timing.workload import Workload
 from tools.timing import rows, workloads
 
 # Where the search starts, and the range in which each constant still means what its name says.
-START = Constants(4, 0.9, 0.8, 32, 500, 16, 3)
-LEAST = Constants(1, 0.5, 0.3, 8, 100, 1, 1)
-MOST = Constants(20, 1, 1, 64, 2000, 128, 8)
+START = Constants(4, 0.9, 0.8, 32, 500, 20, 16, 3)
+LEAST = Constants(1, 0.5, 0.3, 8, 100, 1, 1, 1)
+MOST = Constants(20, 1, 0.9, 64, 2000, 200, 128, 8)
 OUTLIER = 0.1
 """Beyond this logarithmic miss, a row counts linearly: some may have been timed at another tuning."""
 

@@ -31,9 +31,10 @@ def measure(ops: Sequence[Op], options: argparse.Namespace) -> list[Workload]:
     cache = options.cache
     known = pickle.loads(cache.read_bytes()) if cache and cache.exists() else {}
     missing = [op for op in dict.fromkeys(ops) if op not in known]
-    with ProcessPoolExecutor(options.jobs) as pool:
-        found = track(pool.map(_one, missing), "walking", len(missing), console=Console(stderr=True))
-        known.update(zip(missing, found, strict=True))
+    if missing:
+        with ProcessPoolExecutor(options.jobs) as pool:
+            found = track(pool.map(_one, missing), "walking", len(missing), console=Console(stderr=True))
+            known.update(zip(missing, found, strict=True))
     if cache and missing:
         cache.write_bytes(pickle.dumps(known))
     return [known[op] for op in ops]

@@ -36,10 +36,17 @@ class Constants:
     """For each compute unit that the card has."""
     memory_latency: float
     """Cycles from a vector load to its data."""
+    scalar_load_cycles: float
+    """What each scalar load adds to the wait for it, since they are served in turn."""
     misaligned_cycles: float
     """What a vector access adds if its dwords are not aligned."""
     overlap: float
     """Bounds combine as a norm with this exponent: 1 would add them, and infinity take the largest."""
+
+    def latency(self, unit: str, accesses: int) -> float:
+        if unit == "smem":
+            return SCALAR_LATENCY + accesses * self.scalar_load_cycles
+        return LDS_LATENCY if unit == "lds" else self.memory_latency
 
 
 FITTED = Constants(**json.loads(FITTED_FILE.read_bytes()))
@@ -81,8 +88,7 @@ class Estimate:
 
 def predict(work: Workload, gpu: Gpu, constants: Constants = FITTED) -> Estimate:
     """The busiest compute unit runs full rounds of workgroups, and then whatever is left."""
-    latencies = {"vmem": constants.memory_latency, "smem": SCALAR_LATENCY, "lds": LDS_LATENCY}
-    alone = max(line.issue_cycles + line.stall_cycles(latencies) for line in work.timelines)
+    alone = max(line.issue_cycles + line.stall_cycles(constants.latency) for line in work.timelines)
     resident = work.groups_per_cu * gpu.compute_units
     full, left = divmod(work.groups, resident)
     cycles_per_ms = 1000 * gpu.clock_mhz * constants.clock_share

@@ -1,14 +1,14 @@
 """One wave with the GPU to itself: the cycles that it issues for, and the loads that it waits for."""
 
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 import attrs
 
 from gcnpy.isa.instruction import Instruction
 
-QUEUES = {"vmem": "vmcnt", "flat": "vmcnt", "smem": "lgkmcnt", "lds": "lgkmcnt"}
+_COUNTERS = {"vmem": "vmcnt", "flat": "vmcnt", "smem": "lgkmcnt", "lds": "lgkmcnt"}
 
 
 class Need(NamedTuple):
@@ -19,6 +19,8 @@ class Need(NamedTuple):
     """How many waits came before the access."""
     cover: float
     """The cycles of other instructions in between."""
+    accesses: int = 1
+    """Of that unit, with the earlier ones that the wait is also for."""
 
 
 class Wait(NamedTuple):
@@ -31,12 +33,15 @@ class Timeline:
     issue_cycles: float = 0
     waits: list[Wait] = attrs.Factory(list)
 
-    def stall_cycles(self, latencies: Mapping[str, float]) -> float:
-        """A stall also covers the other loads that are in flight, which is how prefetching pays."""
+    def stall_cycles(self, latency: Callable[[str, int], float]) -> float:
+        """Given the `latency` of a number of accesses by a unit.
+
+        A stall also covers the other loads that are in flight, which is how prefetching pays.
+        """
         total, delays = 0.0, [0.0]
         for weight, needs in self.waits:
             delay = delays[-1]
-            ready = max(delays[since] + latencies[unit] - cover for unit, since, cover in needs)
+            ready = max(delays[since] + latency(unit, count) - cover for unit, since, cover, count in needs)
             delays.append(max(delay, ready))
             total += weight * (delays[-1] - delay)
         return total
@@ -49,7 +54,7 @@ class Recorder:
         self.timeline = Timeline()
         self._clock = self._matrix_free = 0.0
         self._max_vmcnt = max_vmcnt
-        self._in_flight: dict[str, deque[Need]] = {"vmcnt": deque(), "lgkmcnt": deque()}
+        self._in_flight: dict[str, deque[tuple[str, int, float]]] = {"vmcnt": deque(), "lgkmcnt": deque()}
 
     def issue(self, inst: Instruction, cycles: float, weight: float) -> None:
         unit = inst.form.unit
@@ -58,17 +63,18 @@ class Recorder:
             self._matrix_free, cycles = start + cycles, start - self._clock + 4
         self._clock += cycles
         self.timeline.issue_cycles += weight * cycles
-        if unit in QUEUES:
-            queue = self._in_flight[QUEUES[unit]]
-            queue.append(Need("vmem" if unit == "flat" else unit, len(self.timeline.waits), self._clock))
+        if unit in _COUNTERS:
+            queue = self._in_flight[_COUNTERS[unit]]
+            queue.append(("vmem" if unit == "flat" else unit, len(self.timeline.waits), self._clock))
             if len(self._in_flight["vmcnt"]) > self._max_vmcnt:
                 self.wait({"vmcnt": self._max_vmcnt}, weight)
 
     def wait(self, counts: Mapping[str, int], weight: float) -> None:
-        needs = {}
+        needs: dict[str, Need] = {}
         for counter, queue in self._in_flight.items():
             while len(queue) > counts.get(counter, len(queue)):
-                need = queue.popleft()
-                needs[need.unit] = need._replace(cover=self._clock - need.cover)
+                unit, since, clock = queue.popleft()
+                count = needs[unit].accesses + 1 if unit in needs else 1
+                needs[unit] = Need(unit, since, self._clock - clock, count)
         if needs:
             self.timeline.waits.append(Wait(weight, tuple(needs.values())))
