@@ -51,13 +51,12 @@ class Buffer(Elements[T]):
     @property
     def offset(self) -> Value:
         """This place in bytes, for `offen`. It is beyond any buffer in lanes that are out of range."""
-        if self._offset is not None:
-            return self._offset
+        return self._compute_offset() if self._offset is None else self._offset
+
+    def _compute_offset(self) -> Value:
         position = self._position
         if isinstance(position, Value):
-            position = position.view(
-                types.integer("u", position._bits)
-            )  # a negative index becomes a huge one
+            position = integers.unsigned(position)  # a negative index becomes a huge one
             if position._bounds[1] > self._most:
                 position = operators.binary("min", position, self._most)
             offset: Value | int = integers.narrowed(position, types.u32) * self._size
@@ -82,11 +81,9 @@ class Buffer(Elements[T]):
         else:
             place._position = _sum(self._position, index)
         if valid is not None:
-            place._valid = masks.condition(self._trace, valid) & (
-                True if self._valid is None else self._valid
-            )
-        place._offset = None
-        place._offset = place.offset
+            inherited = True if self._valid is None else self._valid
+            place._valid = masks.condition(self._trace, valid) & inherited
+        place._offset = place._compute_offset()
         return place
 
     def advance(self, count: Value | int) -> None:
@@ -108,12 +105,10 @@ class Buffer(Elements[T]):
         out: Value | None = None,
     ) -> T:
         """`count` consecutive elements. The range is checked dword by dword."""
-        in_place = fill is None and self._masking == "offset"
-        result = (
-            self._destination(count, out if in_place else None)
-            if out is None or in_place
-            else (self._destination(len(out), None))
-        )
+        if out is None or (fill is None and self._masking == "offset"):
+            result = self._destination(count, out)
+        else:  # zeros are loaded or written first, and `out` may be the fill or the index
+            result = self._destination(len(out), None)
         size = len(result) * self._size
         place, offset = self._locate(index, valid, size)
         address = place.offset._readable(self._trace)
@@ -160,7 +155,7 @@ class Buffer(Elements[T]):
         if not count.is_uniform:
             raise BuildError("a buffer's size and start are the same for the whole wave; use asm.uniform")
         if count._bounds[0] < 0:
-            count = operators.binary("max", count, 0).view(types.integer("u", count._bits))
+            count = integers.unsigned(operators.binary("max", count, 0))
         if count._bounds[1] > self._most:
             count = operators.binary("min", count, self._most)
         return integers.narrowed(count, types.u32) * self._size
@@ -202,8 +197,6 @@ def _sum(first: Value | int, second: Value | int) -> Value | int:
     (low, high), (other_low, other_high) = first._bounds, integers.bounds(second)
     least, greatest = first._limits()
     if not (least <= min(other_low, low + other_low) and max(other_high, high + other_high) <= greatest):
-        first, second = (
-            first.astype(types.i64),
-            second.astype(types.i64) if isinstance(second, Value) else second,
-        )
+        first = first.astype(types.i64)
+        second = second.astype(types.i64) if isinstance(second, Value) else second
     return (first + second)._freeze("a buffer's index")

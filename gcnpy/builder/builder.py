@@ -25,7 +25,7 @@ from gcnpy.isa.instruction import Probe
 from gcnpy.isa.mnemonics import Mnemonics
 from gcnpy.isa.operands import EXEC, M0, SCC, VCC, File, Label
 from gcnpy.isa.select import select
-from gcnpy.isa.steppings.emitter import move, to_register
+from gcnpy.isa.steppings.emitter import scalar_copy, to_register
 from gcnpy.isa.targets import Target
 
 Number = Value | float
@@ -136,8 +136,7 @@ class Builder(Mnemonics[Value]):
         trace, like = self._trace, portable.first_value(value)
         if isinstance(value, Mask):
             raise BuildError("a condition becomes uniform through asm.any or asm.all")
-        src = operand(trace, value, type(like), len(like))
-        reg = move(trace, trace.fresh("s", like._reg.width), src)
+        reg = scalar_copy(trace, operand(trace, value, type(like), len(like)))
         return value._at(trace, reg, len(value), known=value._known if value._is_steady else None)
 
     # Control flow
@@ -158,7 +157,9 @@ class Builder(Mnemonics[Value]):
         self, start: Value | int, stop: Value | int | None = None, step: Value | int = 1
     ) -> AbstractContextManager[Value]:
         """A loop in the kernel, with the arguments of `range`. A step that is a value must be positive."""
-        return self._block(self._control.loop(*((0, start) if stop is None else (start, stop)), step))
+        if stop is None:
+            start, stop = 0, start
+        return self._block(self._control.loop(start, stop, step))
 
     def while_(self, condition: Callable[[], Mask]) -> AbstractContextManager[None]:
         """Repeat the block, in each lane for as long as the condition holds there."""

@@ -112,11 +112,8 @@ class Control:
         (first, last), (near, far) = integers.bounds(start), integers.bounds(stop)
         surely_runs = last < near if rising else first > far
         # Past the end, the counter could wrap around and seem to be inside again.
-        may_wrap = (
-            far - 1 + integers.bounds(stride)[1] > dtype._limits()[1]
-            if rising
-            else (near + 1 - integers.bounds(stride)[1] < dtype._limits()[0])
-        )
+        (least, greatest), longest = dtype._limits(), integers.bounds(stride)[1]
+        may_wrap = far - 1 + longest > greatest if rising else near + 1 - longest < least
 
         reg = move(
             trace, trace.fresh("v" if divergent else "s", dtype._width()), operand(trace, start, dtype)
@@ -139,9 +136,8 @@ class Control:
             if left is None:
                 self._go_on(counter < stop if rising else counter > stop, top, when=True)
             else:
-                unsigned = types.integer("u", dtype._bits)
-                more = left.view(unsigned) > (stride.view(unsigned) if isinstance(stride, Value) else stride)
-                self._go_on(more, top, when=True)
+                reach = integers.unsigned(stride) if isinstance(stride, Value) else stride
+                self._go_on(integers.unsigned(left) > reach, top, when=True)
         trace.code.append(end)
         if saved:
             trace.emit("s_mov_b64", saved, out=EXEC)
@@ -179,7 +175,7 @@ class Control:
             self._jump(label, self._uniform(condition, "reduce it with asm.any or asm.all"), when=True)
 
     def check_complete(self) -> None:
-        for source in self.unentered.values():
+        if source := next(iter(self.unentered.values()), None):
             raise sources.point_at(BuildError("this does nothing by itself; put it after `with`"), source)
         placed = {item for item in self.trace.code if isinstance(item, Label)}
         for item in self.trace.code:
@@ -195,9 +191,8 @@ class Control:
         start = len(trace.code)
         with trace.inside(kind, masks=True):
             yield
-        if len(trace.code) - start > _WORTH_SKIPPING or not all(
-            map(_harmless_with_no_lanes, trace.code[start:])
-        ):
+        body = trace.code[start:]
+        if len(body) > _WORTH_SKIPPING or not all(map(_harmless_with_no_lanes, body)):
             trace.code.append(skip)
         else:
             del trace.code[start - 1]

@@ -1,16 +1,14 @@
 """`astype` between every pair of number types, each with a single rounding."""
 
-from typing import TypeVar, cast
+from typing import cast
 
 from gcnpy.builder import floats, integers, masks, operators, types
 from gcnpy.builder.constants import constant
-from gcnpy.builder.values import Mask, Value, check_same_type, operand
+from gcnpy.builder.values import Mask, V, Value, check_same_type, operand
 from gcnpy.errors import BuildError
 from gcnpy.isa.operands import Imm, Reg
 from gcnpy.isa.steppings.emitter import Half, move, to_register
 from gcnpy.isa.steppings.mixed import widen
-
-V = TypeVar("V", bound=Value)
 
 
 def check_operand(like: Value, value: Value | float) -> None:

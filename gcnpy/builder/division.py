@@ -3,7 +3,8 @@
 from gcnpy.builder import integers, operators, types
 from gcnpy.builder.values import Value, operand
 from gcnpy.errors import BuildError
-from gcnpy.isa.steppings.emitter import move
+from gcnpy.isa.steppings.emitter import scalar_copy
+from gcnpy.isa.targets import ceil_div
 
 _JUST_BELOW_2_TO_32 = 4294966784.0
 
@@ -31,25 +32,22 @@ def _bounded(value: Value, known: tuple[int, int]) -> Value:
     return value._at(value._trace, value._reg, known=known)
 
 
-def _unsigned(value: Value) -> Value:
-    return value.view(types.integer("u", value._bits))
-
-
 def _by_positive(value: Value, divisor: int) -> Value:
     low, high = value._bounds
     if divisor.bit_count() == 1:
         return value >> divisor.bit_length() - 1
     if low >= 0:
-        quotient = _by_multiplying(_unsigned(value), divisor, high).view(type(value))
+        quotient = _by_multiplying(integers.unsigned(value), divisor, high).view(type(value))
     else:
         sign = value >> value._bits - 1  # for negative x, x // d is ~(~x // d)
-        quotient = _by_multiplying(_unsigned(value ^ sign), divisor, max(high, ~low)).view(type(value)) ^ sign
+        folded = integers.unsigned(value ^ sign)
+        quotient = _by_multiplying(folded, divisor, max(high, ~low)).view(type(value)) ^ sign
     return _bounded(quotient, (low // divisor, high // divisor))
 
 
 def _by_negative(value: Value, magnitude: int) -> Value:
     below = _by_positive(value, magnitude)
-    inexact = _unsigned(value) != _unsigned(below) * magnitude
+    inexact = integers.unsigned(value) != integers.unsigned(below) * magnitude
     return -below - inexact.astype(type(value))
 
 
@@ -59,7 +57,7 @@ def _by_multiplying(value: Value, divisor: int, greatest: int) -> Value:
 
     def reciprocal(least_shift: int) -> tuple[int, int]:
         shift = next(s for s in range(least_shift, 2 * bits + 1) if -(1 << s) % divisor * greatest < 1 << s)
-        return -(-(1 << shift) // divisor), shift
+        return ceil_div(1 << shift, divisor), shift
 
     factor, shift = reciprocal(0)
     if max(factor, greatest) < 2**24 and factor * greatest < 2**32:
@@ -90,7 +88,7 @@ def _by_value(a: Value, b: Value) -> tuple[Value, Value]:
     inverse = trace.emit("v_rcp_iflag_f32", trace.emit("v_cvt_f32_u32", operand(trace, b, types.u32)))
     scaled = trace.emit("v_mul_f32", operand(trace, _JUST_BELOW_2_TO_32, types.f32), inverse)
     estimate = trace.emit("v_cvt_u32_f32", scaled)
-    reciprocal = types.u32._at(trace, move(trace, trace.fresh("s"), estimate) if b.is_uniform else estimate)
+    reciprocal = types.u32._at(trace, scalar_copy(trace, estimate) if b.is_uniform else estimate)
     quotient = _high_product(a, reciprocal + _high_product(reciprocal, -b * reciprocal))
     remainder = a - quotient * b
     for _ in range(2):
@@ -103,7 +101,7 @@ def _by_value(a: Value, b: Value) -> tuple[Value, Value]:
 
 
 def _by_signed_value(a: Value, b: Value) -> tuple[Value, Value]:
-    magnitude, left_over = _by_value(_unsigned(abs(a)), _unsigned(abs(b)))
+    magnitude, left_over = _by_value(integers.unsigned(abs(a)), integers.unsigned(abs(b)))
     whole = magnitude.view(types.i32)
     quotient = operators.select((a ^ b) < 0, -whole - (left_over != 0).astype(types.i32), whole, types.i32)
     return quotient, operators.select(b == 0, 0, a - quotient * b, types.i32)

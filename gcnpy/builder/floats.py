@@ -1,18 +1,14 @@
 """Correctly rounded float arithmetic. It runs in the vector unit; uniform results then return to SGPRs."""
 
-from typing import TypeVar
-
 from gcnpy.builder import masks, types
 from gcnpy.builder.constants import constant
 from gcnpy.builder.trace import Trace
-from gcnpy.builder.values import Mask, Value, operand
+from gcnpy.builder.values import Mask, V, Value, operand
 from gcnpy.errors import BuildError
 from gcnpy.isa import table
 from gcnpy.isa.operands import VCC, Reg
-from gcnpy.isa.steppings.emitter import Src, is_uniform, move, to_register, to_vector
+from gcnpy.isa.steppings.emitter import Src, is_uniform, scalar_copy, to_register, to_vector
 from gcnpy.isa.steppings.mixed import accumulates_in_place
-
-V = TypeVar("V", bound=Value)
 
 _NAMES = {"+": "add", "-": "sub", "*": "mul", "min": "min", "max": "max"}
 _F32_DENORMAL_MODE = 1 | 4 << 6 | 1 << 11  # hwreg(MODE, 4, 2)
@@ -20,7 +16,8 @@ _NEGATE_FIRST = (1, 0, 0)
 
 
 def result(dtype: type[V], trace: Trace, reg: Reg, *srcs: Src) -> V:
-    return dtype._at(trace, move(trace, trace.fresh("s", reg.width), reg) if is_uniform(*srcs) else reg)
+    """What the vector unit computed, back in SGPRs if its sources were uniform."""
+    return dtype._at(trace, scalar_copy(trace, reg) if is_uniform(*srcs) else reg)
 
 
 def binary(symbol: str, like: Value, a: Value | float, b: Value | float) -> Value:

@@ -8,7 +8,7 @@ from gcnpy.builder.control import Control
 from gcnpy.builder.pointers import Ptr
 from gcnpy.builder.values import Mask, Value
 from gcnpy.errors import BuildError
-from gcnpy.isa.steppings.emitter import move
+from gcnpy.isa.steppings.emitter import scalar_copy
 
 _GENERATION, _ARRIVED = 0, 1
 
@@ -72,7 +72,7 @@ class GridBarrier:
         return self._uniform(self._state._load_coherent(_GENERATION))
 
     def _uniform(self, value: Value) -> Value:
-        return types.u32._at(self._trace, move(self._trace, self._trace.fresh("s"), value._reg))
+        return types.u32._at(self._trace, scalar_copy(self._trace, value._reg))
 
 
 def _checked_count(groups: Value | int) -> Value | int:

@@ -12,13 +12,17 @@ from gcnpy.builder.trace import Trace, slot_file
 from gcnpy.builder.values import Mask, Value
 from gcnpy.errors import BuildError
 from gcnpy.isa.forms import Slot
-from gcnpy.isa.operands import FLAT_SCRATCH, VCC, File, Imm, Label, Operand, Reg
+from gcnpy.isa.operands import FILE_NAMES, FLAT_SCRATCH, VCC, File, Imm, Label, Operand, Reg
 from gcnpy.isa.select import results, select, try_select
+from gcnpy.isa.targets import register_count
 from gcnpy.isa.text import register_name
 
 _BY_NAME: dict[str, type[Value]] = {
     dtype.__name__: dtype for dtype in Value.__subclasses__() if dtype is not Mask
 } | {"u16x2": types.i16x2, "i24": types.i32, "b16": types.u16}
+
+
+_OUT_BY_RESULTS = ("no out=", "one value for out=", "a pair for out=, with None for a fresh register")
 
 
 class RegisterFile:
@@ -30,11 +34,11 @@ class RegisterFile:
 
     def __getitem__(self, key: int | slice) -> types.u32:
         target = self._trace.target
-        size = {"s": target.sgprs, "v": target.vgprs, "a": target.agprs}[self._file]
+        size = register_count(target, self._file)
         first, stop = (key.start or 0, key.stop) if isinstance(key, slice) else (key, int(key) + 1)
         if stop is None or not 0 <= first < stop <= size:
             raise BuildError(
-                f"{target} has {size} {self._file.upper()}GPRs, so there is no {self._file}[{first}:{stop}]"
+                f"{target} has {size} {FILE_NAMES[self._file]}s, so there is no {self._file}[{first}:{stop}]"
             )
         width = int(stop) - int(first)
         return types.u32._at(self._trace, Reg(self._file, int(first), width), width)
@@ -75,10 +79,7 @@ def emit(
     slots = results(trace.target, mnemonic, mods, encoding)
     given = (None,) * len(slots) if out is None else tuple(out) if isinstance(out, tuple | list) else (out,)
     if len(given) != len(slots):
-        wanted = ("no out=", "one value for out=", "a pair for out=, with None for a fresh register")[
-            len(slots)
-        ]
-        raise BuildError(f"{mnemonic} takes {wanted}")
+        raise BuildError(f"{mnemonic} takes {_OUT_BY_RESULTS[len(slots)]}")
     values = [
         _fresh(trace, slot, srcs) if value is None else _destination(trace, value)
         for slot, value in zip(slots, given, strict=True)

@@ -9,7 +9,8 @@ from gcnpy.builder.trace import Trace
 from gcnpy.builder.values import Bounds, Mask, Value, operand
 from gcnpy.isa import table
 from gcnpy.isa.operands import VCC, Imm, Reg
-from gcnpy.isa.steppings.emitter import Src, dword, extract, is_uniform, move
+from gcnpy.isa.steppings.adds import CHAINED
+from gcnpy.isa.steppings.emitter import Src, dword, extract, is_uniform, move, scalar_copy
 
 Integer = Value | float
 _BITWISE = {"&": "and", "|": "or", "^": "xor"}
@@ -18,6 +19,11 @@ _IDENTITY = {"+": 0, "-": 0, "|": 0, "^": 0, "*": 1}
 
 def bounds(value: Integer) -> Bounds:
     return value._bounds if isinstance(value, Value) else (int(value), int(value))
+
+
+def unsigned(value: Value) -> Value:
+    """The same bits and registers, as an unsigned integer."""
+    return value.view(types.integer("u", value._bits))
 
 
 def widened(value: Value) -> Value:
@@ -82,7 +88,7 @@ def add(trace: Trace, operation: str, x: Src, y: Src, width: int) -> Reg:
     (x_low, y_low), (x_high, y_high) = ((dword(x, index), dword(y, index)) for index in range(2))
     if scalar:
         trace.emit(f"s_{operation}_u32", x_low, y_low, out=out.part(0))
-        trace.emit("s_addc_u32" if operation == "add" else "s_subb_u32", x_high, y_high, out=out.part(1))
+        trace.emit(f"s_{CHAINED[operation]}_u32", x_high, y_high, out=out.part(1))
     else:
         trace.stepping.adds.with_carry(operation, x_low, y_low, None, out.part(0), VCC)
         trace.stepping.adds.with_carry(operation, x_high, y_high, VCC, out.part(1), VCC)
@@ -94,7 +100,7 @@ def multiply_high(trace: Trace, x: Src, y: Src, kind: str = "u") -> Reg:
     if is_uniform(x, y) and table.has(trace.target, "s_mul_hi_u32"):
         return trace.emit(f"s_mul_hi_{kind}32", x, y)
     high = trace.emit(f"v_mul_hi_{kind}32", x, y)
-    return move(trace, trace.fresh("s"), high) if is_uniform(x, y) else high
+    return scalar_copy(trace, high) if is_uniform(x, y) else high
 
 
 def multiply_wide(trace: Trace, x: Src, y: Src, kind: str = "u") -> Reg:
@@ -112,8 +118,7 @@ def shift(symbol: str, value: Value, count: Integer) -> Value:
     trace, dtype, last = value._trace, type(value), value._bits - 1
     arithmetic = symbol == ">>" and value._kind == "i"
     if isinstance(count, Value):
-        count = widened(count)
-        count = count.view(types.integer("u", count._bits))
+        count = unsigned(widened(count))
         if count._bounds[1] > last and arithmetic:
             count = binary("min", count, count, last)
         amount: Src = dword(operand(trace, count, type(count)), 0)
@@ -147,7 +152,7 @@ def compare(relation: str, a: Value, b: Integer) -> Mask:
 
 def _in_register(like: Value, number: float) -> Value:
     trace, dtype = like._trace, type(like)
-    reg = move(trace, trace.fresh("s", dtype._width()), operand(trace, number, dtype))
+    reg = scalar_copy(trace, operand(trace, number, dtype), dtype._width())
     return dtype._at(trace, reg, known=bounds(number))
 
 

@@ -185,11 +185,12 @@ def unbound_m0(code: list[Item], target: Target) -> list[Item]:
     if not any(M0 in item.writes() for item in instructions):
         first = next(index for index, item in enumerate(code) if isinstance(item, Instruction | Label))
         return [*code[:first], lift(next(iter(accesses))), *code[first:]]
-    return [
-        each
-        for item in code
-        for each in ((lift(item), item) if isinstance(item, Instruction) and item in accesses else (item,))
-    ]
+    result: list[Item] = []
+    for item in code:
+        if isinstance(item, Instruction) and item in accesses:
+            result.append(lift(item))
+        result.append(item)
+    return result
 
 
 def _dword_pieces(data: Reg, offset: int, unit: int) -> Iterator[tuple[str, Reg, dict[str, Any]]]:

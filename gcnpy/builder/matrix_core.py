@@ -7,7 +7,7 @@ from gcnpy.builder import instructions, types
 from gcnpy.builder.values import Value, check_same_type
 from gcnpy.errors import BuildError
 from gcnpy.isa import table
-from gcnpy.isa.matrix import BITS, Mfma, describe
+from gcnpy.isa.matrix import Mfma, describe
 from gcnpy.isa.targets import LANES, TARGETS, Target, as_target
 
 _RESULTS: dict[str, type[Value]] = {"f32": types.f32, "f64": types.f64, "i32": types.i32}
@@ -54,15 +54,10 @@ class MatrixCore:
 
     def __call__(self, a: Value, b: Value, c: Value, out: Value | None = None) -> Value:
         """Emit the instruction. `c` and `out` are tuples of `result_items`, in AGPRs on gfx908."""
-        for name, value, bits in (
-            *(
-                (name, value, self.input_items * BITS[self._facts.a_type])
-                for name, value in (("a", a), ("b", b))
-            ),
-            ("c", c, self.result_items * self.result_type._bits),
-        ):
-            if not isinstance(value, Value) or len(value) * value._bits != bits:
-                raise BuildError(f"{self.mnemonic} takes {bits // 32} registers for {name}, not {value!r}")
+        inputs, results = self._facts.input_width, self._facts.result_width
+        for name, value, width in (("a", a, inputs), ("b", b, inputs), ("c", c, results)):
+            if not isinstance(value, Value) or len(value) * value._bits != 32 * width:
+                raise BuildError(f"{self.mnemonic} takes {width} registers for {name}, not {value!r}")
         trace = a._trace
         if out is None:
             out = self.result_type._at(trace, trace.fresh(c._reg.file, c._reg.width), self.result_items)

@@ -1,12 +1,10 @@
 """Python's operators on values: which family computes each, for which types."""
 
-from typing import TypeVar, cast
+from typing import cast
 
 from gcnpy.builder import conversions, division, floats, integers, masks, types
-from gcnpy.builder.values import Mask, Value, operand
+from gcnpy.builder.values import Mask, V, Value, operand
 from gcnpy.errors import BuildError
-
-V = TypeVar("V", bound=Value)
 
 _PACKED = {
     ("f16x2", "+"): "add_f16",
@@ -37,7 +35,8 @@ def binary(symbol: str, value: V, other: Value | float, *, reflected: bool = Fal
     if symbol == "/":
         raise BuildError("/ is for floats; use // for integers, or convert with .astype(f32)")
     if symbol in ("//", "%"):
-        result = division.divide(wide, a, b)[symbol == "%"]
+        quotient, remainder = division.divide(wide, a, b)
+        result = quotient if symbol == "//" else remainder
     else:
         result = integers.binary(symbol, wide, a, b)
     return cast(V, integers.narrowed(result, type(value)))
@@ -64,7 +63,7 @@ def unary(symbol: str, value: V) -> V:
         return binary("max", value, 0 - value) if value._kind == "i" else value.astype(type(value))
     if symbol != "~" and (value._kind == "f" or isinstance(value, types.f16x2)):
         sign = 0x80008000 if value._kind == "packed" else 1 << value._bits - 1
-        bits = value.view(types.integer("u", value._bits))
+        bits = integers.unsigned(value)
         return (bits ^ sign if symbol == "-" else bits & (bits._limits()[1] - sign)).view(type(value))
     raise BuildError(f"{type(value).__name__} has no unary {symbol}")
 

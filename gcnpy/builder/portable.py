@@ -10,8 +10,9 @@ from gcnpy.builder.trace import Trace
 from gcnpy.builder.values import Mask, V, Value, check_same_type, operand
 from gcnpy.errors import BuildError
 from gcnpy.isa.operands import Reg
+from gcnpy.isa.steppings.adds import CHAINED
 from gcnpy.isa.steppings.dots import DOTS
-from gcnpy.isa.steppings.emitter import Half, Src, is_uniform, move, to_register
+from gcnpy.isa.steppings.emitter import Half, Src, is_uniform, to_register
 from gcnpy.isa.steppings.mixed import MixSrc
 
 
@@ -47,8 +48,7 @@ def with_carry(
     if is_uniform(x, y) and (carry is None or carry.is_uniform):
         if carry is not None:
             masks.to_scc(carry)
-        chained = {"add": "addc", "sub": "subb"}[operation]
-        total = trace.emit(f"s_{operation if carry is None else chained}_u32", x, y)
+        total = trace.emit(f"s_{operation if carry is None else CHAINED[operation]}_u32", x, y)
         return dtype._at(trace, total), masks.from_scc(trace)
     total, carry_out = trace.fresh("v"), trace.fresh("s", 2)
     trace.stepping.adds.with_carry(operation, x, y, None if carry is None else carry._reg, total, carry_out)
@@ -138,5 +138,5 @@ def _into(
             return cast(V, out)
     reg = trace.fresh("v", dtype._width())
     emit(reg)
-    result = dtype._at(trace, move(trace, trace.fresh("s", reg.width), reg) if is_uniform(*srcs) else reg)
+    result = floats.result(dtype, trace, reg, *srcs)
     return result if out is None else cast(V, out._take(result))

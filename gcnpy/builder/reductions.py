@@ -10,8 +10,8 @@ from gcnpy.builder.control import Control
 from gcnpy.builder.values import Mask, V, Value
 from gcnpy.errors import BuildError
 from gcnpy.isa.operands import EXEC, Reg
-from gcnpy.isa.steppings.emitter import move, to_vector
-from gcnpy.isa.targets import LANES
+from gcnpy.isa.steppings.emitter import scalar_copy, to_vector
+from gcnpy.isa.targets import LANES, waves_in
 
 # After the first four steps every lane holds its row's total; the last two gather the rows in lane 63.
 _STEPS: tuple[dict[str, Any], ...] = (
@@ -48,7 +48,7 @@ def over_wave(symbol: str, value: V) -> V:
 
 
 def over_group(symbol: str, value: V, wave_id: Value) -> V:
-    trace, waves = wave_id._trace, -(-wave_id._trace.threads // LANES)
+    trace, waves = wave_id._trace, waves_in(wave_id._trace.threads)
     if trace.scope.mask is not None:
         raise BuildError("every thread must reach a workgroup reduction; move it out of the lane mask")
     own = over_wave(symbol, value)
@@ -64,14 +64,13 @@ def over_group(symbol: str, value: V, wave_id: Value) -> V:
         list(partials.load(0, waves)) if value._bits >= 32 else [partials.load(wave) for wave in range(waves)]
     )
     total = functools.reduce(lambda a, b: operators.binary(symbol, a, b), parts)
-    return type(value)._at(trace, move(trace, trace.fresh("s", total._reg.width), total._reg))
+    return type(value)._at(trace, scalar_copy(trace, total._reg))
 
 
 def _identity(symbol: str, dtype: type[Value]) -> list[int]:
     least, greatest = (-math.inf, math.inf) if dtype._kind == "f" else dtype._limits()
-    bits = constant(
-        {"+": -0.0 if dtype._kind == "f" else 0, "min": greatest, "max": least}[symbol], dtype
-    ).bits
+    zero = -0.0 if dtype._kind == "f" else 0
+    bits = constant({"+": zero, "min": greatest, "max": least}[symbol], dtype).bits
     return [bits >> shift & 0xFFFFFFFF for shift in range(0, dtype._bits, 32)]
 
 

@@ -37,7 +37,8 @@ def read(
     if not positional or _annotation(function, positional[0]) not in (Builder, inspect.Parameter.empty):
         raise BuildError("a kernel's first parameter is the builder: `asm: Builder`")
     defaults = {each.name: each.default for each in parameters if each.kind is each.KEYWORD_ONLY}
-    for name in sorted(given.keys() - defaults.keys()):
+    if unknown := given.keys() - defaults.keys():
+        name = min(unknown)
         if any(name == each.name for each in positional):
             advice = "it is a launch argument, unless you move it after a `*` in the signature"
         elif name in options:

@@ -12,6 +12,7 @@ from gcnpy.errors import BuildError
 from gcnpy.isa.dtypes import numpy_dtype
 from gcnpy.isa.operands import M0, SCC, VCC, Imm, Reg
 from gcnpy.isa.steppings.emitter import Src, extract, insert, move
+from gcnpy.isa.targets import ceil_div
 
 V = TypeVar("V", bound="Value")
 Bounds = tuple[int, int]
@@ -292,7 +293,7 @@ class Value(RunTimeOnly):
         size = cls._bits * count
         if count < 1 or (size % 32 and size not in (8, 16)):
             raise BuildError(f"{count} × {cls.__name__} must come to one byte, two bytes or whole dwords")
-        return -(-size // 32)
+        return ceil_div(size, 32)
 
     @property
     def _is_steady(self) -> bool:

@@ -5,6 +5,9 @@ from typing import Any, ClassVar
 from gcnpy.isa.operands import VCC, Reg
 from gcnpy.isa.steppings.emitter import Src, Wrapper
 
+CHAINED = {"add": "addc", "sub": "subb"}
+"""The operations that also take a carry in."""
+
 
 class Adds(Wrapper):
     """gfx8: every add writes a carry, so a plain one clobbers VCC."""
@@ -22,8 +25,7 @@ class Adds(Wrapper):
         if carry_in is None:
             self.emit(f"v_{operation}_{self.suffix}", a, b, out=(out, carry_out))
         else:
-            chained = {"add": "addc", "sub": "subb"}[operation]
-            self.emit(f"v_{chained}_{self.suffix}", a, b, carry_in, out=(out, carry_out))
+            self.emit(f"v_{CHAINED[operation]}_{self.suffix}", a, b, carry_in, out=(out, carry_out))
 
 
 class CarrylessAdds(Adds):

@@ -84,11 +84,16 @@ def to_vector(emitter: Emitter, src: Src, width: int = 1) -> Reg:
     return move(emitter, emitter.fresh("v", src.width if isinstance(src, Reg) else width), src)
 
 
+def scalar_copy(emitter: Emitter, src: Src, width: int = 1) -> Reg:
+    """In SGPRs of its own. A vector source gives its first active lane."""
+    return move(emitter, emitter.fresh("s", src.width if isinstance(src, Reg) else width), src)
+
+
 def to_register(emitter: Emitter, src: Src, width: int = 1) -> Reg:
     """For reading only: a constant's register may be shared."""
     if isinstance(src, Reg):
         return src
-    return emitter.remember((src, width), [], lambda: move(emitter, emitter.fresh("s", width), src))
+    return emitter.remember((src, width), [], lambda: scalar_copy(emitter, src, width))
 
 
 def extract(emitter: Emitter, src: Reg, shift: int, bits: int, signed: bool) -> Reg:
