@@ -108,7 +108,7 @@ class Buffer(Elements[T]):
         if out is None or (fill is None and self._masking == "offset"):
             result = self._destination(count, out)
         else:  # zeros are loaded or written first, and `out` may be the fill or the index
-            result = self._destination(len(out), None)
+            result = self._destination(self._count(count, out), None)
         size = len(result) * self._size
         place, offset = self._locate(index, valid, size)
         address = place.offset._readable(self._trace)

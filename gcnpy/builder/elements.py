@@ -59,13 +59,20 @@ class Elements(Generic[T]):
         index = self._index(index)
         return integers.split_sum(index) if isinstance(index, Value) else (None, index)
 
+    def _count(self, count: int | None, out: Value | None) -> int:
+        """How many elements a load reads."""
+        count = None if count is None else whole(count, "count")
+        if out is None:
+            return count or 1
+        check_same_type(self.dtype, out)
+        if count not in (None, len(out)):
+            raise BuildError(f"count={count} does not match out={out!r}")
+        return len(out)
+
     def _destination(self, count: int | None, out: Value | None, file: File = "v") -> T:
         """Registers for a load: `out` itself if an instruction can fill it whole."""
-        count = None if count is None else whole(count, "count")
+        count = self._count(count, out)
         if out is not None:
-            check_same_type(self.dtype, out)
-            if count not in (None, len(out)):
-                raise BuildError(f"count={count} does not match out={out!r}")
             out._readable(self._trace)
             if file == "v" and out._reg.file == "s":
                 raise BuildError(
@@ -74,7 +81,6 @@ class Elements(Generic[T]):
             if out._shift is None and out._reg.file == file:
                 out._writable()
                 return self.dtype._at(self._trace, out._reg, len(out))
-        count = len(out) if out is not None else 1 if count is None else count
         known = self.dtype._limits() if self.dtype._kind in "iu" and count == 1 else None
         return self.dtype._at(
             self._trace, self._trace.fresh(file, self.dtype._width(count)), count, known=known

@@ -81,6 +81,7 @@ MISTAKES = {
     "no accumulation registers": lambda asm, x, w, n: asm.agpr(f32),
     "move a copy": lambda asm, x, w, n: x.__iadd__(1),
     "cannot move by a per-lane": lambda asm, x, w, n: (x + 0).__iadd__(lane(asm)),
+    "count=4 does not match": lambda asm, x, w, n: asm.buffer(x, n).load(0, 4, fill=1, out=asm.vgpr(f32, 2)),
     "a buffer holds": lambda asm, x, w, n: asm.buffer(x, 2**30),
 }
 
