@@ -13,6 +13,9 @@ from gcnpy.isa.instruction import Instruction
 from gcnpy.isa.operands import Reg
 from gcnpy.isa.targets import LANES
 
+_ODD = ("ds_append", "ds_consume", "ds_gws_", "ds_ordered_", "buffer_store_lds_")
+"""These have no address for each lane, and cost only their issue."""
+
 
 class Touch(NamedTuple):
     """One execution of a memory instruction. Arrays are shaped (row, 64), or (row, 1) for a scalar access."""
@@ -29,7 +32,7 @@ class Touch(NamedTuple):
 
 
 def moves_data(inst: Instruction) -> bool:
-    return not inst.form.flags.isdisjoint(("load", "store", "atomic"))
+    return not inst.form.flags.isdisjoint(("load", "store", "atomic")) and not inst.mnemonic.startswith(_ODD)
 
 
 def touch(waves: Waves, inst: Instruction) -> Touch:
@@ -62,11 +65,11 @@ def load_constants(waves: Waves, inst: Instruction, place: Touch) -> None:
 
 
 def _size(inst: Instruction) -> int:
-    if "atomic" in inst.form.flags and inst.form.unit != "lds":
+    if "atomic" in inst.form.flags:
         return 8 if inst.mnemonic.endswith(("_x2", "64")) else 4
     if "_format_" in inst.mnemonic:
         return 4 * len(inst.mnemonic.rpartition("_")[2])  # as in _xyzw
-    return 4 if inst.mnemonic in ("ds_append", "ds_consume") else Item.of(inst.mnemonic).size
+    return Item.of(inst.mnemonic).size
 
 
 def _scalar(waves: Waves, inst: Instruction, size: int) -> Touch:

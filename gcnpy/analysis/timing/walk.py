@@ -74,6 +74,12 @@ class Walker:
         _Walk(self, Waves(self.dispatch, groups, np.zeros_like(groups), self.unstated)).run(found)
 
 
+class _Call(NamedTuple):
+    callee: int
+    returns_to: int | None
+    visits: list[loops.Visit]
+
+
 class _Walk:
     """The middle wave leads. Any other drops out at the first branch where it would go the other way."""
 
@@ -83,7 +89,7 @@ class _Walk:
         self.following = np.ones(waves.rows, bool)
         self._walker, self._waves, self._leader = walker, waves, waves.rows // 2
         self._visits: list[loops.Visit] = []
-        self._callers: list[tuple[int | None, list[loops.Visit]]] = []
+        self._calls: list[_Call] = []
         self._comparison: int | None = None
 
     def run(self, found: Callable[[Step], bool]) -> None:
@@ -135,14 +141,16 @@ class _Walk:
     def _next(self, block: flow.Block[Instruction]) -> int | None:
         last, successors = block.items[-1], block.successors
         following = successors[0] if successors else None
-        if block.callee is not None:
-            self._callers.append((following, self._visits))
+        if any(block.callee == call.callee for call in self._calls):
+            self._assume("a recursive call costs nothing", last)
+        elif block.callee is not None:
+            self._calls.append(_Call(block.callee, following, self._visits))
             self._visits = []
             return block.callee
-        if "call" in last.form.flags:
+        elif "call" in last.form.flags:
             self._assume("a call through a pointer costs nothing", last)
-        if last.mnemonic == "s_setpc_b64" and following is None and self._callers:
-            following, self._visits = self._callers.pop()
+        if last.mnemonic == "s_setpc_b64" and following is None and self._calls:
+            _, following, self._visits = self._calls.pop()
         return self._branch(last, *successors) if len(successors) == 2 else following
 
     def _branch(self, inst: Instruction, not_taken: int, taken: int) -> int:

@@ -7,6 +7,7 @@ import gcnpy
 from gcnpy import Builder, ConstPtr, GcnError, Ptr, estimate, f32, u32, u64
 from gcnpy.codeobject import llvm
 from gcnpy.kernels import BatchNorm, Conv1x1, Copy, Gemm
+from tests.clang.corpus import CASES, programs
 
 
 def counting_up(asm, x, n):
@@ -225,3 +226,15 @@ def test_an_array_is_read_again_only_if_l2_cannot_keep_it(rows, reads):
 
     moved = estimate(reread.build("gfx906"), 5 * abs(rows)).memory_bytes
     assert moved == pytest.approx(abs(rows) * 4096 * 4 * reads, rel=0.02)
+
+
+def test_clang_kernels_are_estimated_or_say_what_was_guessed():
+    device = gcnpy.Emulator("gfx942")
+    for name, program in programs("gfx942", "-O2", ["control.c"]).items():
+        problem = CASES[name].problem
+        result = estimate(program, args=(None, *problem.args), **problem.launch)
+        if not result.assumptions:
+            assert result.instructions == pytest.approx(
+                CASES[name].run(device, program).instructions, rel=0.1
+            )
+        assert name != "recurse" or any("recursive" in guess for guess in result.assumptions)
