@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gcnpy.cli import parameters
-from gcnpy.codeobject.arguments import Argument
+from gcnpy.codeobject.arguments import Argument, explicit_arguments
 from gcnpy.codeobject.program import Program
 from gcnpy.devices.default import default_device
 from gcnpy.devices.device import Device
@@ -62,7 +62,7 @@ def read_expected(words: Iterable[str] | None, arrays: Collection[str]) -> dict[
 
 def read_arguments(program: Program, pairs: Mapping[str, str], seed: int = 0) -> dict[str, Any]:
     """A value for each of the program's explicit arguments, in order."""
-    explicit = [argument for argument in program.arguments if not argument.hidden]
+    explicit = explicit_arguments(program.arguments)
     if missing := [f"{a.name}={'ARRAY' if a.pointer else 'NUMBER'}" for a in explicit if a.name not in pairs]:
         hint = f"; an ARRAY is {_ARRAY_FORMS}" if any("ARRAY" in word for word in missing) else ""
         raise LaunchError(f"{program.name} needs {' '.join(missing)}{hint}")

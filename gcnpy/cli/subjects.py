@@ -13,6 +13,7 @@ import attrs
 from gcnpy.builder.kernel import Kernel
 from gcnpy.cli import parameters
 from gcnpy.codeobject import files, loading
+from gcnpy.codeobject.arguments import explicit_arguments
 from gcnpy.codeobject.program import Program
 from gcnpy.errors import BuildError
 from gcnpy.isa.targets import DEFAULT_TARGET, Target, as_target
@@ -70,7 +71,7 @@ def find(
     program = loading.choose(
         loading.open_all(path, wanted, parameters.defines(defines), includes or ()), name
     )
-    _require_known(program.name, pairs, [a.name for a in program.arguments if not a.hidden])
+    _require_known(program.name, pairs, [argument.name for argument in explicit_arguments(program.arguments)])
     return Subject(f"{kernel}: {program.name}", lambda _: program, None, pairs, program.target, path)
 
 

@@ -141,6 +141,11 @@ def lay_out(parameters: Iterable[Parameter], hidden: Iterable[str] = ()) -> tupl
     return tuple(arguments)
 
 
+def explicit_arguments(arguments: Iterable[Argument]) -> list[Argument]:
+    """Those that a launch is given, and the runtime does not fill in."""
+    return [argument for argument in arguments if not argument.hidden]
+
+
 def block_bytes(arguments: Iterable[Argument]) -> int:
     """The size of the argument block. It is whole dwords, since scalar loads read no less."""
     arguments = tuple(arguments)

@@ -12,7 +12,8 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from gcnpy.codeobject.program import Program
 from gcnpy.devices.arrays import DeviceArray, Memory
-from gcnpy.devices.launch import Array, Extent, Launch, as_dim3, bind, byte_count, choose_block
+from gcnpy.devices.binding import bind, byte_count
+from gcnpy.devices.launch import Array, Extent, Launch, as_dim3, choose_block
 from gcnpy.errors import LaunchError
 from gcnpy.isa.targets import Target
 
@@ -39,7 +40,7 @@ class Device(abc.ABC):
     is_gpu = False
     memory_bytes: int = 16 << 30
     """The most that one array, or the host arrays of one launch together, may take."""
-    max_workgroups: int = 1 << 63
+    _max_workgroups: int = 1 << 63
     last_run: Run | None = None
 
     def __repr__(self) -> str:
@@ -171,9 +172,9 @@ class Device(abc.ABC):
                 f"grid {launch.grid} × block {launch.block} must stay below 2³² threads in each dimension; "
                 "grid counts workgroups"
             )
-        if math.prod(launch.grid) > self.max_workgroups:
+        if math.prod(launch.grid) > self._max_workgroups:
             raise LaunchError(
-                f"grid {launch.grid} is over the {self.max_workgroups:,} workgroups of {self.name}"
+                f"grid {launch.grid} is over the {self._max_workgroups:,} workgroups of {self.name}"
             )
         lds_bytes = program.descriptor.lds_bytes + launch.lds_bytes
         if lds_bytes > target.lds_bytes:

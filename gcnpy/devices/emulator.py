@@ -86,7 +86,7 @@ class Emulator(Device):
     """Runs programs on the CPU, with every check on. docs/emulator.md describes the options."""
 
     memory_bytes = MAX_ALLOCATION
-    max_workgroups = 1 << 26
+    _max_workgroups = 1 << 26
     last_run: EmulatedRun | None = None
     _options: Options
 

@@ -65,7 +65,7 @@ class HipDevice(Device):
         self.memory_bytes = properties.totalGlobalMem
         self._modules: dict[bytes, _Module] = {}
         self._lock = threading.Lock()
-        foreign.stream_handle(stream)
+        foreign.stream_handle(stream)  # refuses a bad one now, and not at the first launch
 
     def close(self) -> None:
         """Unload every program. Arrays are freed when nothing refers to them."""
