@@ -219,7 +219,7 @@ class Ptr(Pointer[T], Atomics[T]):
             move(trace, payload.part(0, width), data[1])
             move(trace, payload.part(width, width), data[0])
         address, old = self._locate(index, self._size), trace.fresh("v", width)
-        name = f"atomic_{name}{'_x2' * (width == 2)}"
+        name = f"atomic_{name}_x2" if width == 2 else f"atomic_{name}"
         trace.either(
             lambda: memory.access(name, address, payload, out=old, **trace.stepping.ordering.returning),
             unread=lambda: memory.access(name, address, payload),

@@ -6,7 +6,7 @@ from gcnpy.errors import BuildError, GcnError
 from gcnpy.isa import constants, modifiers, rules, table
 from gcnpy.isa.forms import Form, Slot
 from gcnpy.isa.instruction import Instruction
-from gcnpy.isa.layouts import CACHE_BITS, DPP, EXTENSIONS, LAYOUTS, LITERAL, NO_SADDR, SDWA, Field
+from gcnpy.isa.layouts import CACHE_BITS, DPP, EXTENSIONS, LAYOUTS, LITERAL, NO_SADDR, SDWA, Field, format_of
 from gcnpy.isa.operands import VCC, VCCZ, Imm, Operand, Reg
 from gcnpy.isa.select import select
 from gcnpy.isa.targets import Target, as_target
@@ -55,7 +55,7 @@ class _Reader:
 
     def __init__(self, word: int, target: Target) -> None:
         self.word, self.target = word, target
-        format = next((name for name, layout in LAYOUTS.items() if word & layout.mask == layout.match), None)
+        format = format_of(word)
         if format is None:
             raise BuildError("no format begins with these bits")
         layout = LAYOUTS[format]

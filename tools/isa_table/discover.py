@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from gcnpy.isa.layouts import DPP, EXTENSIONS, LAYOUTS, NO_SADDR, SDWA, Field
+from gcnpy.isa.layouts import DPP, EXTENSIONS, LAYOUTS, NO_SADDR, SDWA, Field, format_of
 from gcnpy.isa.modifiers import LDS_FIRST, ORDER
 from tools.isa_table.fixes import OUT_OF_SCOPE, READS_MASK, SPURIOUS
 from tools.isa_table.llvm import Description, Llvm
@@ -96,9 +96,7 @@ def _trials() -> Iterator[tuple[tuple[str, str, int], int]]:
             subsets = [sum(s) for n in range(len(parts) + 1) for s in itertools.combinations(parts, n)]
             for opcode in range(1 << fields["op"].bits):
                 word = base | _place(fields["op"], opcode)
-                if format == next(
-                    name for name, other in LAYOUTS.items() if word & other.mask == other.match
-                ):
+                if format == format_of(word):
                     yield from (((format, encoding, opcode), word | subset) for subset in subsets)
 
 

@@ -90,7 +90,7 @@ def _kinds(found: Found, name: str, text: str, assemble: Assemble) -> str:
     kinds = "".join([kind for kind, sample in samples.items() if takes(sample)])
     if found.format == "SMEM" and name == "soffset":
         return re.sub("[il]", "", kinds) + "o"
-    return kinds + "o" * (name == "vaddr" and found.format in ("MUBUF", "SCRATCH"))
+    return f"{kinds}o" if name == "vaddr" and found.format in ("MUBUF", "SCRATCH") else kinds
 
 
 def _has_effect(found: Found, line: str, assemble: Assemble) -> bool:

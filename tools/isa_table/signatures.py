@@ -65,7 +65,8 @@ def _signatures(forms: list[Form]) -> list[str]:
         required = "accumulates" in forms[0].flags
         outs = [] if returned == "None" else [f"out: {returned}" if required else f"out: {out} = ..."]
         named = [*outs, *(keywords | changes).values()]
-        return f"{', '.join(['self', *sources, '/', *['*'] * bool(named), *named])}) -> {returned}"
+        parameters = ["self", *sources, "/", "*", *named] if named else ["self", *sources, "/"]
+        return f"{', '.join(parameters)}) -> {returned}"
 
     if "lds" in names and result == "V":
         return [signature("None", lds="lds: Literal[True]"), signature("V")]
@@ -81,7 +82,8 @@ def _source(slots: list[Slot], last: bool) -> str:
     if kinds & {"inline", "literal"}:
         types.append("_Num" if any(constants.takes_floats(slot.dtype) for slot in slots) else "_Int")
     types += [name for kind, name in (("label", "Label"), ("imm", "_Int"), ("off", "None")) if kind in kinds]
-    return f"{slots[0].name}: {' | '.join(types)}" + " = ..." * (last and "off" in kinds)
+    default = " = ..." if last and "off" in kinds else ""
+    return f"{slots[0].name}: {' | '.join(types)}{default}"
 
 
 def _modifier(name: str, forms: list[Form]) -> str:

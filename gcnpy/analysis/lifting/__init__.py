@@ -43,7 +43,7 @@ def _bytes(program: Program, instruction: Instruction) -> bytes:
 
 def _function_name(program: Program) -> str:
     name = re.sub(r"\W|^(?=\d)", "_", program.name, flags=re.ASCII)
-    return name + "_" * (keyword.iskeyword(name) or name in _TAKEN)
+    return f"{name}_" if keyword.iskeyword(name) or name in _TAKEN else name
 
 
 def _build(program: Program, source: str) -> Program:
@@ -62,12 +62,13 @@ def _module(program: Program, abi: Abi, body: list[str]) -> str:
     if check(program.instructions, program.target):
         options.append("check=False")
         notes = ["# `gcnpy check` finds faults in the original. Mend them, and then remove check=False."]
+    needs_imm = any("Imm(" in line.partition("#")[0] for line in body)
     arriving = abi.registers(program.target).items()
     lines = [
         f'"""Lifted by gcnpy. {name}.build(TARGET) gives the original machine code."""',
         "",
         "import gcnpy",
-        "from gcnpy import Builder" + ", Imm" * any("Imm(" in line.partition("#")[0] for line in body),
+        "from gcnpy import Builder, Imm" if needs_imm else "from gcnpy import Builder",
         "",
         f'TARGET = "{program.target}"',
         "ABI = gcnpy.Abi(",

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from gcnpy.codeobject.program import Program
-from gcnpy.errors import BuildError
+from gcnpy.errors import BuildError, at
 from gcnpy.isa import constants, rules
 from gcnpy.isa.instruction import Instruction
 from gcnpy.isa.operands import EXEC, Imm, Reg
@@ -30,7 +30,7 @@ def statements(program: Program) -> list[str]:
     instructions = program.instructions
     for mnemonic, reason in _REFUSED.items():
         if found := next((each for each in instructions if each.mnemonic == mnemonic), None):
-            raise BuildError(f"{_place(found)}{program.name} cannot be lifted: {reason} (`{found}`)")
+            raise BuildError(f"{at(found.source)}{program.name} cannot be lifted: {reason} (`{found}`)")
     if sum(each.size for each in instructions) != len(program.machine_code):
         raise BuildError(f"{program.name} cannot be lifted: there is data among its instructions")
     labels = _labels(program)
@@ -39,7 +39,7 @@ def statements(program: Program) -> list[str]:
     lines = [f"{', '.join(files)} = {', '.join(f'asm.{file}' for file in files)}"] if files else []
     for reg in sorted(registers):
         if (variable := register_code(reg, program.target)).isidentifier():
-            width = ", width=2" * _is_wide_aperture(reg)
+            width = ", width=2" if _is_wide_aperture(reg) else ""
             lines.append(f'{variable} = asm.special("{register(reg, program.target.generation)}"{width})')
     lines += [f'{name} = asm.label("{name}")' for name in labels.values()]
     lines.append("")
@@ -63,10 +63,6 @@ def literal(value: object) -> str:
     return json.dumps(value) if isinstance(value, str) and value.isascii() else repr(value)
 
 
-def _place(instruction: Instruction) -> str:
-    return f"{instruction.source}: " if instruction.source else ""
-
-
 def _labels(program: Program) -> dict[int, str]:
     addresses = {each.address for each in program.instructions}
     kinds: dict[int, str] = {}
@@ -74,7 +70,7 @@ def _labels(program: Program) -> dict[int, str]:
         if (goal := each.branch_target) is None:
             continue
         if goal not in addresses:
-            raise BuildError(f"{_place(each)}{program.name} cannot be lifted: `{each}` leaves the kernel")
+            raise BuildError(f"{at(each.source)}{program.name} cannot be lifted: `{each}` leaves the kernel")
         kinds[goal] = "loop" if goal <= each.address else kinds.get(goal, "block")
     return {goal: f"{kinds[goal]}_{number}" for number, goal in enumerate(sorted(kinds), 1)}
 
@@ -93,8 +89,9 @@ def _call(instruction: Instruction, target: Target, labels: dict[int, str]) -> s
     if dsts:
         results = ", ".join(register_code(reg, target) for reg in dsts)
         words.append(f"out=({results})" if len(dsts) > 1 else f"out={results}")
-    if form.encoding and (shortest := try_select(target, form.mnemonic, dsts, srcs, mods)):
-        words += [f'encoding="{form.encoding}"'] * (shortest.form is not form)
+    shortest = try_select(target, form.mnemonic, dsts, srcs, mods) if form.encoding else None
+    if shortest and shortest.form is not form:
+        words.append(f'encoding="{form.encoding}"')
     return f"asm.{form.mnemonic}({', '.join(words)})"
 
 
@@ -109,9 +106,10 @@ def _is_wide_aperture(reg: Reg) -> bool:
 
 def register_code(reg: Reg, target: Target) -> str:
     if _is_numbered(reg, target):
-        return f"{reg.file}[{reg.first}{f':{reg.first + reg.width}' * (reg.width > 1)}]"
+        index = reg.first if reg.width == 1 else f"{reg.first}:{reg.first + reg.width}"
+        return f"{reg.file}[{index}]"
     name = re.sub(r"\W+", "_", register(reg, target.generation)).rstrip("_")
-    return _ATTRIBUTES.get(name) or name + "_64" * _is_wide_aperture(reg)
+    return _ATTRIBUTES.get(name) or (f"{name}_64" if _is_wide_aperture(reg) else name)
 
 
 def _constant(instruction: Instruction, index: int) -> str:
@@ -124,7 +122,7 @@ def _constant(instruction: Instruction, index: int) -> str:
                 return text
         except BuildError:
             continue
-    return f"Imm({imm.bits:#x}{', literal=True' * imm.literal})"
+    return f"Imm({imm.bits:#x}, literal=True)" if imm.literal else f"Imm({imm.bits:#x})"
 
 
 def _spellings(bits: int, dtype: str) -> Iterator[tuple[str, float]]:

@@ -8,7 +8,14 @@ import attrs
 
 from gcnpy.analysis.report.places import listed
 from gcnpy.codeobject.program import Program
-from gcnpy.isa.targets import LANES, LDS_GRANULE, MAX_BLOCK, SIMDS_PER_CU, Target, round_up
+from gcnpy.isa.targets import (
+    LANES,
+    LDS_GRANULE,
+    MAX_BLOCK,
+    Target,
+    round_up,
+    waves_on_fullest_simd,
+)
 
 
 @attrs.frozen
@@ -39,15 +46,15 @@ class Occupancy:
     @property
     def advice(self) -> str | None:
         if self.next_waves_per_simd:
-            cuts = [
-                f"{limit.resource} at most {limit.at_most:,} "
-                + (f"({spare:,} fewer)" if spare > 0 else "(the descriptor declares more than is used)")
-                for limit in self.limits
-                if limit.at_most is not None
-                for spare in [limit.used - limit.at_most]
-            ]
+            cuts = [_cut(limit, limit.at_most) for limit in self.limits if limit.at_most is not None]
             return f"{self.next_waves_per_simd} per SIMD would need {listed(cuts)}"
         return f"workgroups of {self.better_threads} threads would fit more" if self.better_threads else None
+
+
+def _cut(limit: Limit, at_most: int) -> str:
+    spare = limit.used - at_most
+    how = f"{spare:,} fewer" if spare > 0 else "the descriptor declares more than is used"
+    return f"{limit.resource} at most {at_most:,} ({how})"
 
 
 class _Demand(NamedTuple):
@@ -61,12 +68,12 @@ class _Demand(NamedTuple):
 
 def occupancy(program: Program, threads: int, dynamic_lds: int = 0) -> Occupancy:
     target, descriptor = program.target, program.descriptor
-    groups, ceiling = (
-        descriptor.groups_per_cu(target, threads, dynamic_lds),
-        target.groups_per_cu(threads, 1, 0),
+    groups = descriptor.groups_per_cu(target, threads, dynamic_lds)
+    ceiling = target.groups_per_cu(threads, vgprs=1, sgprs=0)
+    waves = waves_on_fullest_simd(groups, threads)
+    goal = next(
+        (more for more in range(groups, ceiling + 1) if waves_on_fullest_simd(more, threads) > waves), None
     )
-    waves = _waves(groups, threads)
-    goal = next((more for more in range(groups, ceiling + 1) if _waves(more, threads) > waves), None)
     demands = _demands(program, threads, dynamic_lds)
     # LLVM pads a descriptor's registers up to the occupancy that LDS leaves. Such padding is not the cause.
     overdeclared = min(demand.groups(demand.used) for demand in demands) > groups
@@ -74,22 +81,27 @@ def occupancy(program: Program, threads: int, dynamic_lds: int = 0) -> Occupancy
     for resource, used, declared, held, fit in demands:
         amount = declared if overdeclared else used
         enough = next(less for less in range(amount, -1, -1) if fit(less) >= (goal or 0))
-        limits.append(
-            Limit(resource, used, held, _waves(fit(amount), threads), enough if enough < amount else None)
-        )
+        allowed = waves_on_fullest_simd(fit(amount), threads)
+        limits.append(Limit(resource, used, held, allowed, enough if enough < amount else None))
         reached = min(reached, fit(enough))
         if fit(amount) == groups < ceiling:
             limited_by.append(resource)
     better = None
     if groups == ceiling and waves < target.max_waves:
         limited_by.append("the workgroup's size")
-        sizes = sorted(range(LANES, MAX_BLOCK + 1, LANES), key=lambda size: abs(size - threads))
-        roomier = (n for n in sizes if _waves(descriptor.groups_per_cu(target, n, dynamic_lds), n) > waves)
-        better = next(roomier, None)
-    next_waves = goal and _waves(reached, threads)
+        better = _nearest_roomier_size(program, threads, dynamic_lds, waves)
+    next_waves = goal and waves_on_fullest_simd(reached, threads)
     return Occupancy(
         threads, waves, target.max_waves, groups, tuple(limited_by), tuple(limits), next_waves, better
     )
+
+
+def _nearest_roomier_size(program: Program, threads: int, dynamic_lds: int, waves: int) -> int | None:
+    for size in sorted(range(LANES, MAX_BLOCK + 1, LANES), key=lambda size: abs(size - threads)):
+        groups = program.descriptor.groups_per_cu(program.target, size, dynamic_lds)
+        if waves_on_fullest_simd(groups, size) > waves:
+            return size
+    return None
 
 
 def _demands(program: Program, threads: int, dynamic_lds: int) -> list[_Demand]:
@@ -102,10 +114,8 @@ def _demands(program: Program, threads: int, dynamic_lds: int) -> list[_Demand]:
     # Separate files are allocated alike, by the larger count.
     vector, larger = target.vector_registers(descriptor.vgprs, descriptor.agprs), max(counts.values())
     held = round_up(max(vector, 1), target.vgpr_granule)
-    sgprs, held_sgprs = (
-        descriptor.sgprs - target.reserved_sgprs,
-        round_up(descriptor.sgprs, target.sgpr_granule),
-    )
+    sgprs = descriptor.sgprs - target.reserved_sgprs
+    held_sgprs = round_up(descriptor.sgprs, target.sgpr_granule)
     lds = descriptor.lds_bytes + dynamic_lds
     return [
         *(
@@ -121,9 +131,8 @@ def thresholds(target: Target, threads: int, scalar: bool) -> dict[int, int]:
     """For each count of waves per SIMD, the most registers that allow it, if nothing else counted."""
     counts = range(1, (target.sgprs if scalar else target.vgpr_file) + 1)
     fit = functools.partial(target.groups_per_cu, threads)
-    return {_waves(groups, threads): n for n in counts if (groups := fit(1, n) if scalar else fit(n, 0))}
-
-
-def _waves(groups: int, threads: int) -> int:
-    """On the fullest SIMD."""
-    return -(-groups * -(-threads // LANES) // SIMDS_PER_CU)
+    return {
+        waves_on_fullest_simd(groups, threads): n
+        for n in counts
+        if (groups := fit(1, n) if scalar else fit(n, 0))
+    }

@@ -41,9 +41,5 @@ def printable(text: object) -> str:
     return "".join(char if char.isprintable() or char == "\n" else "\ufffd" for char in str(text))
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
-
-
 def listed(words: Sequence[str]) -> str:
     return " and ".join(filter(None, [", ".join(words[:-1]), words[-1]]))

@@ -13,7 +13,7 @@ from gcnpy.devices.emulator import EmulatedRun, Emulator
 from gcnpy.devices.launch import Launch
 from gcnpy.errors import KernelFault, LaunchError
 from gcnpy.isa.gpus import Gpu
-from gcnpy.isa.targets import LANES
+from gcnpy.isa.targets import waves_in
 
 SAMPLED_WAVES = 32
 MOST_STEPS = 30_000
@@ -76,7 +76,7 @@ class _Sampler(Emulator):
         raise _Seen
 
     def _economise(self, launch: Launch) -> None:
-        trial, waves_per_group = self.trial, -(-math.prod(launch.block) // LANES)
+        trial, waves_per_group = self.trial, waves_in(math.prod(launch.block))
         wanted = SAMPLED_WAVES // waves_per_group
         if trial.workgroups > wanted and not launch.cooperative:
             # At random, since an even stride can keep to one edge of a grid.

@@ -2,9 +2,10 @@
 
 from gcnpy.analysis.report.mix import Loop
 from gcnpy.analysis.report.occupancy import Occupancy
-from gcnpy.analysis.report.places import counted, listed
+from gcnpy.analysis.report.places import listed
 from gcnpy.analysis.report.profile import Profile
 from gcnpy.analysis.report.summary import Grid, Prediction
+from gcnpy.errors import counted
 
 
 def occupancy(found: Occupancy) -> str:

@@ -11,7 +11,7 @@ import numpy as np
 
 from gcnpy.analysis.report.mix import Loop, Mix, loops_of, mix_of
 from gcnpy.analysis.report.occupancy import Occupancy, occupancy
-from gcnpy.analysis.report.places import Place, counted, place_of
+from gcnpy.analysis.report.places import Place, place_of
 from gcnpy.analysis.report.profile import Profile, profile_of
 from gcnpy.analysis.report.sampling import Trial, try_out
 from gcnpy.analysis.timing import estimate
@@ -19,7 +19,7 @@ from gcnpy.codeobject.program import Program
 from gcnpy.codeobject.resources import Resources
 from gcnpy.devices.device import Device
 from gcnpy.devices.launch import Extent, as_dim3, choose_block
-from gcnpy.errors import GcnError, KernelFault
+from gcnpy.errors import GcnError, KernelFault, counted
 from gcnpy.isa.gpus import Gpu
 from gcnpy.isa.operands import File
 from gcnpy.isa.targets import LANES, default_gpu

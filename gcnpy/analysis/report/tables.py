@@ -10,9 +10,10 @@ from rich.text import Text
 
 from gcnpy.analysis.report import sentences
 from gcnpy.analysis.report.mix import KINDS, Mix
-from gcnpy.analysis.report.places import counted, printable
+from gcnpy.analysis.report.places import printable
 from gcnpy.analysis.report.profile import Accesses, Profile
 from gcnpy.analysis.report.summary import Report
+from gcnpy.errors import counted
 
 MOST_ROWS = 8
 _COMMONEST = 4
@@ -115,10 +116,12 @@ def _code(report: Report) -> Iterator[Table]:
         return
     rows = []
     for loop in report.loops:
-        rows.append([" " * (loop.depth - 1) + loop.name, str(loop.place), _commonest(loop.mix)])
+        row: list[Cell] = [" " * (loop.depth - 1) + loop.name, str(loop.place)]
         if profile:
-            rows[-1][2:2] = sentences.trips(loop, profile), _share(loop.executed or 0, profile.executed)
-    yield _table(["Loop", "At", *[">Trips/wave", ">Share"] * bool(profile), "Commonest"], rows)
+            row += sentences.trips(loop, profile), _share(loop.executed or 0, profile.executed)
+        rows.append([*row, _commonest(loop.mix)])
+    measured = [">Trips/wave", ">Share"] if profile else []
+    yield _table(["Loop", "At", *measured, "Commonest"], rows)
 
 
 def _commonest(mix: Mix) -> str:

@@ -18,9 +18,10 @@ from gcnpy.analysis.report.mix import KINDS, kind_of
 from gcnpy.analysis.report.picture import canvas
 from gcnpy.analysis.report.picture.pressure import draw_pressure
 from gcnpy.analysis.report.picture.ranges import draw_ranges, ranges
-from gcnpy.analysis.report.places import counted, printable
+from gcnpy.analysis.report.places import printable
 from gcnpy.analysis.report.summary import FILES, Report
 from gcnpy.codeobject.program import Program
+from gcnpy.errors import counted
 from gcnpy.isa.instruction import Instruction
 from gcnpy.passes.liveness import liveness
 

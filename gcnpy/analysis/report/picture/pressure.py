@@ -8,9 +8,10 @@ from matplotlib.ticker import MaxNLocator
 
 from gcnpy.analysis.report.occupancy import thresholds
 from gcnpy.analysis.report.picture import canvas
-from gcnpy.analysis.report.places import counted, place_of
+from gcnpy.analysis.report.places import place_of
 from gcnpy.analysis.report.summary import FILES
 from gcnpy.codeobject.program import Program
+from gcnpy.errors import counted
 from gcnpy.isa.operands import File
 
 _COLOURS = {"v": canvas.COLOURS["valu"], "a": canvas.COLOURS["mfma"], "s": canvas.COLOURS["salu"]}
@@ -36,9 +37,8 @@ def draw_pressure(axes: Axes, pressures: Mapping[File, list[int]], program: Prog
     above = min((most for most in limits.values() if allocated <= most <= 2 * allocated), default=allocated)
     axes.set_ylim(0, max(above, highest.max()) * (1.35 if scalar else 1.16))
     axes.yaxis.set_major_locator(MaxNLocator(3 if scalar else 6, integer=True, steps=[1, 2, 4, 8, 10]))
-    axes.set_ylabel(
-        f"Live {(' + ' if target.shared_agprs else ', ').join(map(FILES.__getitem__, pressures))}"
-    )
+    separator = " + " if target.shared_agprs else ", "
+    axes.set_ylabel("Live " + separator.join(FILES[file] for file in pressures))
     _draw_limits(axes, limits, allocated)
     _mark_peak(axes, int(highest.argmax()), int(highest.max()), program)
 
@@ -50,7 +50,8 @@ def _draw_limits(axes: Axes, limits: Mapping[int, int], allocated: int) -> None:
     for waves, most in sorted(limits.items(), key=lambda limit: abs(limit[1] - allocated)):
         height = min(most, top)
         if (most <= top or not labels) and all(abs(height - other) >= gap for other in labels):
-            labels[height] = f"{'↑ ' * (most > top)}≤{most}: {counted(waves, 'wave')}"
+            arrow = "↑ " if most > top else ""
+            labels[height] = f"{arrow}≤{most}: {counted(waves, 'wave')}"
             axes.axhline(most, color=canvas.RED, lw=0.6, ls=(0, (4, 3)))
             canvas.beside(axes, height, labels[height], canvas.RED)
     axes.axhline(allocated, color=canvas.INK, lw=0.8)
