@@ -69,6 +69,8 @@ class Builder(Mnemonics[Value]):
         def __setattr__(self, name: str, value: Any) -> None:
             """`asm.exec = mask` writes the register, as `asm.v[0] = x` does."""
             if isinstance(register := vars(self).get(name), Value) and name in ("vcc", "exec", "m0", "scc"):
+                if type(value) is int and name in ("vcc", "exec"):  # a bit for each lane, so -1 is all
+                    register = register.view(types.i64 if value < 0 else types.u64)
                 register.assign(value)
             else:
                 super().__setattr__(name, value)

@@ -74,7 +74,9 @@ class Trace:
 
     @property
     def all_lanes_on(self) -> bool:
-        return self.scope.mask is None and not self.author_sets_exec and self.threads % LANES == 0
+        """Never in a loop: its later code, or a condition still being emitted, may turn lanes off."""
+        is_masked = self.scope.mask is not None or self.author_sets_exec or self.may_repeat
+        return not is_masked and self.threads % LANES == 0
 
     @property
     def may_repeat(self) -> bool:

@@ -195,3 +195,23 @@ def test_print_shows_every_element_of_packed_values(capsys):
 
     run(gcnpy.Emulator("gfx906"), show)
     assert re.search(r"1\.5\W+-2\.5\W+5\W+-6\W+7\W+8", capsys.readouterr().out)
+
+
+def test_a_reduction_covers_only_the_lanes_that_an_earlier_round_left_on(device):
+    @gcnpy.kernel
+    def shrinking(asm, out: Ptr[u32]):
+        lane, one = asm.thread_id.x, asm.vgpr(u32, init=1)
+        value, total = asm.vgpr(u32, init=lane), asm.sgpr(u32, init=0)
+        with asm.while_(lambda: value < asm.wave_sum(one)):
+            value += 7
+        with asm.loop(2):
+            total += asm.wave_sum(lane)
+            asm.exec = 0x1F_0000_0000
+        asm.exec = -1
+        out.store(lane, value + total)
+
+    value, on, out = np.arange(64), np.ones(64, bool), np.zeros(64, np.uint32)
+    while (on := on & (value < on.sum())).any():
+        value[on] += 7
+    run(device, shrinking, out)
+    np.testing.assert_array_equal(out, value + sum(range(64)) + sum(range(32, 37)))
