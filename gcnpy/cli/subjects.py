@@ -56,11 +56,11 @@ def find(
 
     pairs = parameters.split(words)
     wanted = None if target is None else as_target(target)
-    file, _, member = kernel.rpartition(":") if ".py:" in kernel else (kernel, "", name)
+    file, _, member = kernel.rpartition(":") if ".py:" in kernel.lower() else (kernel, "", name)
     path = Path(file)
     if kernel in LIBRARY:
         return _of_op(kernel, LIBRARY[kernel], pairs, wanted, None)
-    if path.suffix == ".py":
+    if path.suffix.lower() == ".py":
         found = _member(path, member)
         if isinstance(found, Kernel):
             return _of_kernel(kernel, found, pairs, wanted, path)
@@ -141,6 +141,8 @@ def _member(path: Path, name: str | None) -> Kernel | Op | type[Op]:
 def _import(path: Path) -> types.ModuleType:
     """Run a file as a module that can import its neighbours, and that shadows no other."""
     source = files.read_bytes(path, files.MAX_TEXT_BYTES)
+    if b"\0" in source:
+        raise BuildError(f"{path} is not Python text: it is binary, or UTF-16 (save it as UTF-8)")
     taken = path.stem in sys.modules or path.stem in sys.stdlib_module_names
     module = types.ModuleType(f"_user_{path.stem}" if taken else path.stem)
     module.__file__ = str(path)

@@ -211,6 +211,8 @@ def test_a_python_file_may_be_saved_on_windows_and_be_named_like_a_standard_modu
     Path("copy.py").write_bytes(MINE.replace("\n", "\r\n").encode("utf-8-sig"))
     assert cli("emit copy.py:scale").out == cli("emit mine.py:scale").out.replace("mine.py", "copy.py")
     assert hasattr(sys.modules["copy"], "deepcopy")
+    Path("WIDE.PY").write_text(MINE, encoding="utf-16")
+    assert cli("emit WIDE.PY:scale").err.endswith("UTF-16 (save it as UTF-8)\n")
 
 
 def test_help_loads_nothing_heavy():
