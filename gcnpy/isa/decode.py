@@ -168,7 +168,7 @@ class _Reader:
         # An integer source's sign extension lives in its neg bit.
         negated = _flags(self["neg"], count)
         extended = ["sext" in slot.modifiers for slot in form.srcs]
-        mods["neg"] = tuple(flag & ~sext for flag, sext in zip(negated, extended, strict=True))
+        mods["neg"] = tuple(int(flag and not sext) for flag, sext in zip(negated, extended, strict=True))
         mods["sext"] = tuple(flag & sext for flag, sext in zip(negated, extended, strict=True))
         if len(form.dsts) < 2:  # else these bits hold the second result
             mods["abs"] = _flags(self["abs"], count)
