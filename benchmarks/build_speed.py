@@ -42,9 +42,9 @@ def peak_bytes(call) -> int:
 
 
 def main() -> None:
-    program = CONVOLUTION.generate(TARGET)
+    program = CONVOLUTION._generate(TARGET)
     whole, alone = best_seconds(
-        lambda: CONVOLUTION.generate(TARGET), lambda: llvm.assemble(program.text, TARGET)
+        lambda: CONVOLUTION._generate(TARGET), lambda: llvm.assemble(program.text, TARGET)
     )
     print(f"Conv1x1, {len(program.instructions):,} instructions")
     print(f"  whole build {1e3 * whole:.0f} ms, LLVM alone {1e3 * alone:.0f} ms: {whole / alone:.2f} times")

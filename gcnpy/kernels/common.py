@@ -23,12 +23,23 @@ from gcnpy import (
 )
 
 Array = NDArray[Any] | DeviceArray
+LANES = 64
+_BUFFER_BYTES = 2**32 - 8192
+"""The most that `asm.buffer` holds."""
 
 
 def require(condition: bool, rule: str) -> None:
     """Refuse a problem or a tuning that breaks `rule`."""
     if not condition:
         raise BuildError(rule)
+
+
+def require_buffer_holds(what: str, nbytes: int) -> None:
+    require(
+        nbytes <= _BUFFER_BYTES,
+        f"{what} would take {nbytes:,} bytes, and 32-bit offsets reach {_BUFFER_BYTES:,} "
+        "(4 GiB less 8 KiB); split the problem",
+    )
 
 
 def ceil_div(value: int, divisor: int) -> int:
@@ -72,7 +83,7 @@ class LibraryOp(Op):
     """An Op whose program is generated once for each target."""
 
     @abc.abstractmethod
-    def generate(self, target: Target) -> Program:
+    def _generate(self, target: Target) -> Program:
         """Build the program afresh. `validate` has passed."""
 
     def build(self, target: str | Target) -> Program:
@@ -82,7 +93,7 @@ class LibraryOp(Op):
 @functools.lru_cache(maxsize=128)
 def _program(op: LibraryOp, target: Target) -> Program:
     op.validate(target)
-    return op.generate(target)
+    return op._generate(target)
 
 
 class Call:
@@ -124,8 +135,7 @@ class Call:
         return self.device.empty(shape, dtype)
 
     def launch(self, *args: object) -> None:
-        target = self.device.target
-        self.device.launch(self.op.build(target), self.op.grid(target), args)
+        self.op.launch(*args, device=self.device)
 
     def result(self, output: DeviceArray) -> Array:
         return output if self.stays_on_device else output.numpy(copy=False)

@@ -77,7 +77,7 @@ class Copy(LibraryOp):
             f"units · dwords is {data}, and a block of {self.block} has registers for {most} on {target}",
         )
 
-    def generate(self, target: Target) -> Program:
+    def _generate(self, target: Target) -> Program:
         return kernel(copy, block=self.block).build(target, op=self)
 
     def grid(self, target: str | Target) -> tuple[int, int]:

@@ -6,9 +6,10 @@ from typing import TypeVar
 
 from gcnpy import Buffer, Builder, ConstPtr, Ptr, Value, f32, u32, u64
 from gcnpy.kernels.batchnorm import moments
-from gcnpy.kernels.batchnorm.layout import LANES, Layout
+from gcnpy.kernels.batchnorm.layout import Layout
 from gcnpy.kernels.batchnorm.moments import Moments
 from gcnpy.kernels.batchnorm.tile import Tile
+from gcnpy.kernels.common import LANES
 
 T = TypeVar("T", bound=Value)
 

@@ -5,9 +5,8 @@ import math
 import attrs
 
 from gcnpy import Target, default_gpu
-from gcnpy.kernels.common import ceil_div
+from gcnpy.kernels.common import LANES, ceil_div
 
-LANES = 64
 MAX_GROUPS = LANES
 """One wave merges the workgroups' statistics, a lane for each."""
 MAX_LOADS = 32

@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from gcnpy import Device, Program, Target, as_target, f16, f32, kernel
 from gcnpy.kernels.batchnorm import accuracy, layout
 from gcnpy.kernels.batchnorm.kernel import RECORD, batchnorm
-from gcnpy.kernels.batchnorm.layout import LANES, Layout, Shape
-from gcnpy.kernels.common import Array, Call, LibraryOp, ceil_div, choice, integer, require
+from gcnpy.kernels.batchnorm.layout import Layout, Shape
+from gcnpy.kernels.common import LANES, Array, Call, LibraryOp, ceil_div, choice, integer, require
 
 _DTYPES = {"f16": np.float16, "f32": np.float32}
 _MAX_CHANNELS = 2**22 - 1
@@ -55,7 +55,7 @@ class BatchNorm(LibraryOp):
             f"which do not fit a compute unit of {target}; lower block or loads",
         )
 
-    def generate(self, target: Target) -> Program:
+    def _generate(self, target: Target) -> Program:
         chosen = self._layout(target)
         element = f16 if self.dtype == "f16" else f32
         return kernel(batchnorm, block=chosen.block).build(target, dtype=element, layout=chosen)

@@ -6,8 +6,8 @@ import math
 from collections.abc import Iterator, Sequence
 
 from gcnpy import Target, default_gpu
-from gcnpy.kernels.common import ceil_div, require
-from gcnpy.kernels.conv1x1.plan import LANES, SIMDS, Plan
+from gcnpy.kernels.common import LANES, ceil_div, require
+from gcnpy.kernels.conv1x1.plan import SIMDS, Plan
 from gcnpy.kernels.conv1x1.problem import Problem
 from gcnpy.kernels.conv1x1.tuning import MAX_WEIGHT_DWORDS, Tuning, broken_rule
 
@@ -90,11 +90,14 @@ def _cost(plan: Plan) -> float:
 
     operands = plan.step / (problem.format.per_dword if plan.has_dot else 1)
     converts = plan.widens or plan.exchanges
-    valu = operands * (plan.images * plan.pixels * (plan.channels + converts))
-    valu += operands * plan.channels * (not plan.scalar_weights or (plan.widens and problem.format.is_float))
-    others = 8 + loads + scalar_loads + operands * plan.channels * (converts and problem.transposed)
+    valu = operands * (plan.images * plan.pixels * (plan.channels + (1 if converts else 0)))
+    if not plan.scalar_weights or (plan.widens and problem.format.is_float):
+        valu += operands * plan.channels
+    others: float = 8 + loads + scalar_loads
+    if converts and problem.transposed:
+        others += operands * plan.channels
     # Zeroing, narrowing or storing, and adding up the waves' sums.
-    ends = 60 + plan.accumulators * (2 + (tuning.waves_c_in_group > 1))
+    ends = 60 + plan.accumulators * (3 if tuning.waves_c_in_group > 1 else 2)
 
     rounds = max(1, groups / plan.groups_per_cu)
     one_wave = steps * max(LATENCY, ISSUE * (valu + others)) + ISSUE * ends * tuning.waves_c_in_group
@@ -115,4 +118,4 @@ def _load_cycles(plan: Plan) -> float:
     across_images = min(1, LANES / plan.positions) if plan.tuning.flat and x.images > plan.images else 0
     scattered = 1 if stride > 4 else across_images
     cycles = max(ISSUE + scattered * (SCATTERED_LOAD - ISSUE), stride * LANES / LINE_BYTES * L1_LINE)
-    return cycles + MISALIGNED_LOAD * (x.row_bytes % 4 > 0) / 2  # every other row is aligned
+    return cycles + MISALIGNED_LOAD / 2 if x.row_bytes % 4 else cycles  # every other row is aligned

@@ -10,7 +10,8 @@ import operator
 from typing import NamedTuple
 
 from gcnpy import Builder, Mask, Value
-from gcnpy.kernels.conv1x1.plan import LANES, Plan
+from gcnpy.kernels.common import LANES
+from gcnpy.kernels.conv1x1.plan import Plan
 
 
 class Tile(NamedTuple):

@@ -10,7 +10,8 @@ Piece = tuple[int, int, Value]
 """A distance and a size in bytes, and the data."""
 
 IMMEDIATES = range(4096)
-_SUFFIXES = {1: "byte", 2: "short", 4: "dword", 8: "dwordx2", 12: "dwordx3", 16: "dwordx4"}
+_STORES = {1: "byte", 2: "short", 4: "dword", 8: "dwordx2", 12: "dwordx3", 16: "dwordx4"}
+_LOADS = _STORES | {1: "ubyte", 2: "ushort"}
 
 
 class Rows:
@@ -44,7 +45,7 @@ class Rows:
         latest: dict[int, Value] = {}
         for (distance, size), out in zip(accesses, into, strict=False):
             scalar, offset = self._split(distance, latest)
-            load = getattr(self._asm, f"buffer_load_{'u' * (size < 4)}{_SUFFIXES[size]}")
+            load = getattr(self._asm, f"buffer_load_{_LOADS[size]}")
             loaded.append(
                 load(self._lane_offset, self._descriptor, scalar, offen=True, offset=offset, out=out)
             )
@@ -54,7 +55,7 @@ class Rows:
         latest: dict[int, Value] = {}
         for distance, size, data in pieces:
             scalar, offset = self._split(distance, latest)
-            store = getattr(self._asm, f"buffer_store_{_SUFFIXES[size]}")
+            store = getattr(self._asm, f"buffer_store_{_STORES[size]}")
             store(data, self._lane_offset, self._descriptor, scalar, offen=True, offset=offset)
 
     def _split(self, distance: int, latest: dict[int, Value]) -> tuple[Value | int, int]:

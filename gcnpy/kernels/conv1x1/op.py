@@ -8,15 +8,13 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from gcnpy import Device, DeviceArray, LaunchError, Program, Target, as_target
-from gcnpy.kernels.common import Array, Call, LibraryOp, choice, integer, require
+from gcnpy.kernels.common import Array, Call, LibraryOp, choice, integer, require, require_buffer_holds
 from gcnpy.kernels.conv1x1 import default, kernel, reference
 from gcnpy.kernels.conv1x1.layouts import Layout, padded
 from gcnpy.kernels.conv1x1.plan import Plan
 from gcnpy.kernels.conv1x1.problem import FORMATS, Problem, Tensor
 from gcnpy.kernels.conv1x1.tuning import Tuning, as_values, check_rules
 
-MAX_BYTES = 2**32 - 8192
-"""In one tensor: what a buffer holds."""
 LAYOUTS = ("planar", "vector")
 
 
@@ -50,18 +48,14 @@ class Conv1x1(LibraryOp):
         require(form.bits > 4 or self.input_layout != "planar", "i4 needs input_layout=vector; use op.pack")
         problem = self._problem
         for name, tensor in (("input", problem.x), ("weights", problem.w), ("output", problem.y)):
-            require(
-                tensor.nbytes <= MAX_BYTES,
-                f"the {name} would take {tensor.nbytes:,} bytes, and 32-bit offsets reach {MAX_BYTES:,} "
-                "(4 GiB less 8 KiB); split the problem",
-            )
+            require_buffer_holds(f"the {name}", tensor.nbytes)
         if self.tuning:
             check_rules(problem, Tuning(*self.tuning))
 
     def validate(self, target: str | Target) -> None:
         self._plan(target).check_fits()
 
-    def generate(self, target: Target) -> Program:
+    def _generate(self, target: Target) -> Program:
         fields = self.parameters() | {"tuning": self._plan(target).tuning}
         listed = " ".join(f"{name}={value}" for name, value in fields.items() if value is not None)
         return kernel.generate(self._plan(target), f"1x1 convolution\n{listed}")

@@ -39,7 +39,7 @@ class Output:
     def _whole(self, sums: Accumulators, channel: int, image: int) -> Iterator[Piece]:
         """A row of f32, straight from its registers."""
         first = sums.start(channel, image)
-        lone = first % 2 * self._plan.target.aligned_tuples
+        lone = first % 2 if self._plan.target.aligned_tuples else 0
         if lone:
             yield 0, 4, sums.all[first]
         for at, size in pieces(4 * (self._plan.pixels - lone), WIDEST_STORE):

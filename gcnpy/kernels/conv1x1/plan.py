@@ -3,11 +3,10 @@
 import functools
 
 from gcnpy import Target
-from gcnpy.kernels.common import ceil_div, require
+from gcnpy.kernels.common import LANES, ceil_div, require
 from gcnpy.kernels.conv1x1.problem import Problem
 from gcnpy.kernels.conv1x1.tuning import Tuning, channel_shares
 
-LANES = 64
 SIMDS = 4
 USUAL_SGPRS = 92
 MOST_WIDENED = 16
@@ -18,7 +17,11 @@ def pieces(size: int, widest: int) -> list[tuple[int, int]]:
     """The offset and length of each access that moves `size` bytes: dwords first, then a short and a byte."""
     whole = size - size % 4
     found = [(at, min(widest, whole - at)) for at in range(0, whole, widest)]
-    return found + [(whole, 2)] * (size & 2 > 0) + [(size - 1, 1)] * (size & 1)
+    if size & 2:
+        found.append((whole, 2))
+    if size & 1:
+        found.append((size - 1, 1))
+    return found
 
 
 class Plan:
@@ -73,7 +76,8 @@ class Plan:
     def step_vgprs(self) -> int:
         """What the loads of one step fill."""
         row = sum(self._aligned(ceil_div(size, 4)) if size > 4 else 1 for _, size in self.row_loads)
-        return self.images * self.step // self.problem.x.vector * row + self.step * (not self.scalar_weights)
+        weights = 0 if self.scalar_weights else self.step
+        return self.images * self.step // self.problem.x.vector * row + weights
 
     @property
     def widens(self) -> bool:
@@ -93,7 +97,7 @@ class Plan:
     @functools.cached_property
     def vgprs(self) -> int:
         """An upper bound."""
-        in_loop = self._loop_vgprs + self.batch * self.widens
+        in_loop = self._loop_vgprs + (self.batch if self.widens else 0)
         after = self._aligned(self.accumulators) + (10 if self.tuning.waves_c_in_group > 1 else 9)
         return max(in_loop, after)
 
@@ -124,11 +128,16 @@ class Plan:
     @property
     def _loop_vgprs(self) -> int:
         problem = self.problem
-        addresses = 2 + (self.tuning.waves_c_in_group > 1) + (problem.y.vector * problem.y.bits < 8)
+        addresses = 2
+        if self.tuning.waves_c_in_group > 1:  # a place in LDS
+            addresses += 1
+        if problem.y.vector * problem.y.bits < 8:  # the bits of a shared byte that are skipped
+            addresses += 1
         temporaries = (1 if problem.format.per_dword == 2 else 5) if self.exchanges else int(self.widens)
         gathered = 0 if self.scalar_weights else 3
-        singles = addresses + temporaries + gathered + self.target.aligned_tuples
+        padding = 1 if self.target.aligned_tuples else 0
+        singles = addresses + temporaries + gathered + padding
         return self._aligned(self.accumulators) + 2 * self.step_vgprs + singles
 
     def _aligned(self, registers: int) -> int:
-        return registers + registers % 2 * self.target.aligned_tuples
+        return registers + registers % 2 if self.target.aligned_tuples else registers

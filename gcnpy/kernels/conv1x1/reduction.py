@@ -3,7 +3,8 @@
 import itertools
 
 from gcnpy import Builder, Value
-from gcnpy.kernels.conv1x1.plan import LANES, Plan
+from gcnpy.kernels.common import LANES
+from gcnpy.kernels.conv1x1.plan import Plan
 
 WIDTH = 4
 """The registers of one LDS access."""

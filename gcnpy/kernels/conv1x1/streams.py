@@ -6,9 +6,10 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from gcnpy import Builder, ConstPtr, Value, u8, u32
+from gcnpy.kernels.common import LANES
 from gcnpy.kernels.conv1x1.lanes import Tile
 from gcnpy.kernels.conv1x1.memory import Rows
-from gcnpy.kernels.conv1x1.plan import LANES, Plan
+from gcnpy.kernels.conv1x1.plan import Plan
 
 KEPT_OFFSETS = 10
 """Few enough that the SGPRs still allow eight waves on a SIMD."""

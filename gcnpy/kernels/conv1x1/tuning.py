@@ -5,7 +5,7 @@ import re
 from typing import Any, NamedTuple
 
 from gcnpy import BuildError
-from gcnpy.kernels.common import ceil_div, require
+from gcnpy.kernels.common import LANES, ceil_div, require
 from gcnpy.kernels.conv1x1.problem import Problem
 
 MAX_WAVES = 16
@@ -114,6 +114,6 @@ def broken_rule(problem: Problem, tuning: Tuning) -> str | None:
         )
     if tuning.waves_k_in_group > y.channels // y.vector:
         return f"waves_k_in_group must be at most {y.channels // y.vector}, the output's channels or vectors"
-    if tuning.flat and tuning.chunk_size != 64:
+    if tuning.flat and tuning.chunk_size != LANES:
         return "chunk_size must be 64 with flat, which deals pixels to every lane"
     return None

@@ -8,11 +8,10 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from gcnpy import Device, MatrixCore, Program, Target, bf16, f16
-from gcnpy.kernels.common import Array, Call, LibraryOp, choice, integer, require
+from gcnpy.kernels.common import Array, Call, LibraryOp, choice, integer, require, require_buffer_holds
 from gcnpy.kernels.gemm import kernel
 from gcnpy.kernels.gemm.tiling import SIDE, Tiling, default_tiling, tilings
 
-MAX_BYTES = 2**32 - 8192
 _TYPES = {"f16": f16, "bf16": bf16}
 _SMALLEST_NORMAL = {"f16": 2.0**-14, "bf16": 2.0**-126}
 
@@ -44,16 +43,12 @@ class Gemm(LibraryOp):
         require(rule is None, f"invalid tuning: {rule}")
         m, n, k = self.m + tiling.tile_m, self.n + tiling.tile_n, self.k + tiling.tile_k
         for name, nbytes in (("a", 2 * m * k), ("b", 2 * k * n), ("c", 4 * m * n)):
-            require(
-                nbytes <= MAX_BYTES,
-                f"{name} would take {nbytes:,} bytes with a tile's margin, and 32-bit offsets reach "
-                f"{MAX_BYTES:,} (4 GiB less 8 KiB); split the problem",
-            )
+            require_buffer_holds(f"with a tile's margin, {name}", nbytes)
 
     def validate(self, target: str | Target) -> None:
         MatrixCore(target, self.dtype, SIDE, SIDE)
 
-    def generate(self, target: Target) -> Program:
+    def _generate(self, target: Target) -> Program:
         return kernel.generate(target, _TYPES[self.dtype], self.m, self.n, self.k, self._tiling)
 
     def grid(self, target: str | Target) -> tuple[int, int]:
@@ -63,7 +58,7 @@ class Gemm(LibraryOp):
         self.validate(target)
         return (attrs.evolve(self, tuning=tiling) for tiling in tilings())
 
-    def __call__(self, a: Any, b: Any, *, device: Device | None = None) -> Array:  # type: ignore[override]
+    def __call__(self, a: Any, b: Any, *, device: Device | None = None) -> Array:
         call, stored = Call(self, device), _TYPES[self.dtype].numpy()
         a, b = call.input("a", a, (self.m, self.k), stored), call.input("b", b, (self.k, self.n), stored)
         c = call.output((self.m, self.n), np.float32)
@@ -76,11 +71,11 @@ class Gemm(LibraryOp):
             rng.standard_normal(shape, np.float32).astype(_TYPES[self.dtype].numpy()) for shape in shapes
         )
 
-    def reference(self, a: ArrayLike, b: ArrayLike) -> NDArray[np.float32]:  # type: ignore[override]
+    def reference(self, a: ArrayLike, b: ArrayLike) -> NDArray[np.float32]:
         with np.errstate(all="ignore"):
             return (np.asarray(a, np.float64) @ np.asarray(b, np.float64)).astype(np.float32)
 
-    def tolerance(self, a: ArrayLike, b: ArrayLike) -> NDArray[np.float64]:  # type: ignore[override]
+    def tolerance(self, a: ArrayLike, b: ArrayLike) -> NDArray[np.float64]:
         """Products are exact, and each of k additions may truncate. gfx90a flushes denormals."""
         a, b = (abs(np.nan_to_num(np.asarray(x, np.float64), posinf=0, neginf=0)) for x in (a, b))
         tiny = _SMALLEST_NORMAL[self.dtype]

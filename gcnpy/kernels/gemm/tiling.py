@@ -3,7 +3,7 @@
 import itertools
 from typing import NamedTuple
 
-from gcnpy.kernels.common import ceil_div
+from gcnpy.kernels.common import LANES, ceil_div
 
 SIDE = 32
 """Rows and columns of one MFMA."""
@@ -31,7 +31,7 @@ class Tiling(NamedTuple):
 
     @property
     def threads(self) -> int:
-        return 64 * self.waves_m * self.waves_n
+        return LANES * self.waves_m * self.waves_n
 
     @property
     def chunks(self) -> int:
@@ -53,6 +53,7 @@ class Tiling(NamedTuple):
             if value not in CHOICES[name]:
                 return f"{name} must be one of {', '.join(map(str, CHOICES[name]))}, not {value}"
         chunks_each = [rows * self.chunks / self.threads for rows in (self.tile_m, self.tile_n / 2)]
+        staged = (self.tile_m + self.tile_n) * self.tile_k
         rules = {
             "a wave's share of the tile must be at least 32 × 64": self.wave_m >= 32 and self.wave_n >= 64,
             "a wave's share of the tile must hold at most 8192 results": self.wave_m * self.wave_n <= 8192,
@@ -61,8 +62,7 @@ class Tiling(NamedTuple):
                 1 <= count <= 4 for count in chunks_each
             ),
             "the threads must be at least tile_n/2": 2 * self.threads >= self.tile_n,
-            "(tile_m + tile_n)·tile_k must be at most 16384": (self.tile_m + self.tile_n) * self.tile_k
-            <= 16384,
+            "(tile_m + tile_n)·tile_k must be at most 16384": staged <= 16384,
         }
         return next((rule for rule, holds in rules.items() if not holds), None)
 
