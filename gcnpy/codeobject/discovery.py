@@ -24,8 +24,10 @@ def find_code(
             address = waiting.pop()
             if address in extent and address not in found:
                 found[address] = inst = decode(address)
-                waiting += [] if inst.branch_target is None else [inst.branch_target]
-                waiting += [address + inst.size] * _goes_on(inst)
+                if inst.branch_target is not None:
+                    waiting.append(inst.branch_target)
+                if _goes_on(inst):
+                    waiting.append(address + inst.size)
 
     def stretch(address: int) -> list[Instruction]:
         instructions: list[Instruction] = []

@@ -187,13 +187,17 @@ def _check_alignment(target: Target, slot: Slot, reg: Reg) -> None:
         )
 
 
+def is_literal(slot: Slot, imm: Imm) -> bool:
+    """Whether a constant takes a dword after the instruction."""
+    may_be_inline = "inline" in slot.kinds and not imm.literal
+    return "literal" in slot.kinds and not (may_be_inline and constants.is_inline(imm.bits, slot.dtype))
+
+
 def _check_constant_bus(form: Form, srcs: Sequence[Operand]) -> None:
     literals = {
         constants.to_literal(src.bits, slot.dtype)
         for slot, src in zip(form.srcs, srcs, strict=True)
-        if isinstance(src, Imm)
-        and "literal" in slot.kinds
-        and (src.literal or "inline" not in slot.kinds or not constants.is_inline(src.bits, slot.dtype))
+        if isinstance(src, Imm) and is_literal(slot, src)
     }
     if len(literals) > 1:
         raise BuildError("there are two different literals, and room for one; move one into a register first")

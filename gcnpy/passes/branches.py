@@ -8,10 +8,10 @@ import attrs
 
 from gcnpy.errors import BuildError
 from gcnpy.isa import table
-from gcnpy.isa.constants import is_inline
 from gcnpy.isa.instruction import Instruction
 from gcnpy.isa.layouts import LAYOUTS
 from gcnpy.isa.operands import Imm, Label
+from gcnpy.isa.rules import is_literal
 from gcnpy.isa.targets import Target
 
 Code = Sequence[Instruction | Label]
@@ -31,7 +31,8 @@ def relay_branches(code: Code, target: Target) -> Code:
     if len(code) * _LONGEST in _REACH or not any(_out_of_reach(code)):
         return code
     code = _relayed(code, target)
-    for branch, distance in _out_of_reach(code):
+    if too_far := next(_out_of_reach(code), None):
+        branch, distance = too_far
         raise BuildError(
             f"{branch.source}: {branch.mnemonic} reaches {_REACH.stop:,} bytes, and its label is "
             f"{abs(distance):,} away; use asm.branch, which reaches any distance"
@@ -79,9 +80,7 @@ def _out_of_reach(code: Code) -> Iterator[tuple[Instruction, int]]:
 
 def _size(inst: Instruction) -> int:
     has_literal = any(
-        isinstance(src, Imm)
-        and "literal" in slot.kinds
-        and (src.literal or "inline" not in slot.kinds or not is_inline(src.bits, slot.dtype))
+        isinstance(src, Imm) and is_literal(slot, src)
         for slot, src in zip(inst.form.srcs, inst.srcs, strict=True)
     )
     extended = has_literal or inst.form.encoding in ("sdwa", "dpp")
