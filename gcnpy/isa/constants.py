@@ -54,7 +54,7 @@ def encoding(dtype: str) -> Encoding:
     texts = FLOATS | {INVERSE_TWO_PI: "0.15915494309189532" if floats == 64 else "0.15915494"}
     codes = {code: n % (1 << bits) for code, n in INTEGERS.items()}
     codes |= {code: float_bits(float(text), floats) for code, text in texts.items()}
-    inline = {codes[code]: str(text) for code, text in (INTEGERS | texts).items()}  # type: ignore[operator]
+    inline = {codes[code]: str(text) for code, text in (*INTEGERS.items(), *texts.items())}
     return Encoding(bits, floats, kind, inline, codes)
 
 

@@ -10,5 +10,6 @@ def numpy_dtype(name: str) -> np.dtype[Any]:
         # Importing this takes several times as long as NumPy, and few kernels need it.
         import ml_dtypes
 
-        return np.dtype(ml_dtypes.bfloat16)
+        bfloat16: np.dtype[Any] = np.dtype(ml_dtypes.bfloat16)
+        return bfloat16
     return np.dtype(name)

@@ -248,6 +248,7 @@ def _check_assembler_faults(
 
 
 def _check_one_file(form: Form, dsts: Sequence[Reg], srcs: Sequence[Operand]) -> None:
+    names: tuple[str, ...]
     if form.format == "MFMA":
         names = () if "accumulates" in form.flags else ("vdst", "src2")
     else:

@@ -103,11 +103,11 @@ def _invariants(graph: Graph, effects: Sequence[Sequence[Effect]]) -> dict[int, 
 
 def _returns(graph: Graph) -> dict[int, list[tuple[int, set[Instruction]]]]:
     """By each block that ends a function: where its callers resume, and the function's instructions."""
-    resumes = defaultdict(list)
+    resumes: dict[int, list[int]] = defaultdict(list)
     for block in graph:
         if block.callee is not None:
             resumes[block.callee] += block.successors
-    returns = defaultdict(list)
+    returns: dict[int, list[tuple[int, set[Instruction]]]] = defaultdict(list)
     for callee, places in resumes.items():
         body = flow.reachable(graph, [callee])
         instructions = {inst for index in body for inst in graph[index].instructions}
