@@ -14,7 +14,7 @@ import pytest
 from hypothesis import strategies as st
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from gcnpy.analysis.verify import verify
+from gcnpy.analysis.verify import absolute_errors, verify
 from gcnpy.devices.device import Device
 from gcnpy.devices.emulator import Emulator
 from gcnpy.devices.hip import HipDevice
@@ -101,14 +101,10 @@ def assert_close(actual: ArrayLike, expected: ArrayLike, *, ulps: float = 0, ato
     if want.ndim and got.shape != want.shape:
         raise AssertionError(f"the shape is {got.shape}, not {want.shape}")
     want = np.broadcast_to(want, got.shape)
-    steps = ulps_between(got, want)
-    with np.errstate(invalid="ignore", over="ignore"):
-        error = abs(got.astype(np.float64) - want.astype(np.float64))
-    # An integer result has no rounding to forgive, so the expected value must survive its conversion.
-    if got.dtype.kind in "iub":
-        steps = np.where(got == want, 0, np.maximum(steps, error))
-        error = steps
-    wrong = (steps > ulps) & ~(error <= np.asarray(atol))
+    errors, beyond_atol = absolute_errors(got, want, atol)
+    # An integer result has no rounding to forgive, so the expected value is not converted to its type.
+    steps = errors if got.dtype.kind in "iub" else ulps_between(got, want)
+    wrong = (steps > ulps) & beyond_atol
     if not wrong.any():
         return
     places = np.argwhere(wrong)[np.argsort(-steps[wrong], kind="stable")[:_SHOWN]]

@@ -110,3 +110,13 @@ def test_check_op_finds_a_wrong_tuning_and_passes_over_refused_targets():
         testing.check_op(Double(shifts=(2,)), "gfx906")
     with pytest.raises(BuildError, match="too old"):
         testing.check_op(Double(), "gfx803")
+
+
+def test_an_integer_is_as_far_from_the_expected_value_as_their_difference():
+    top = np.array([255], np.uint8)
+    with pytest.raises(AssertionError, match=r"255, expected 256 \(1 ULPs\)"):
+        testing.assert_close(top, [256])
+    with pytest.raises(AssertionError, match=r"\(256 ULPs\)"):
+        testing.assert_close(top, [511], atol=255)
+    with pytest.raises(AssertionError, match="1 of 1"):
+        testing.assert_close(np.uint64(2**63 + 1), 2**63)

@@ -5,7 +5,7 @@ from typing import Any
 
 import attrs
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from gcnpy.devices.device import Device
 from gcnpy.errors import BuildError
@@ -57,13 +57,7 @@ def difference(result: ArrayLike, expected: ArrayLike, tolerance: ArrayLike = 0)
     got, want = np.asarray(result), np.asarray(expected)
     if got.shape != want.shape:
         return Difference(np.inf, f"the shape is {got.shape}, not {want.shape}")
-    differs = (got != want) & ((got == got) | (want == want))
-    # Python's integers are exact where float64 would round 64-bit ones together.
-    exact = object if all(a.dtype.kind in "iu" and a.itemsize == 8 for a in (got, want)) else np.float64
-    errors = np.zeros(got.shape)
-    errors[differs] = abs(got[differs].astype(exact) - want[differs].astype(exact))
-    errors[np.isnan(errors)] = np.inf
-    wrong = differs & (np.isinf(errors) | ~(errors <= np.asarray(tolerance)))
+    errors, wrong = absolute_errors(got, want, tolerance)
     largest = float(errors.max(initial=0))
     if not wrong.any():
         return Difference(largest)
@@ -73,6 +67,20 @@ def difference(result: ArrayLike, expected: ArrayLike, tolerance: ArrayLike = 0)
         f"{wrong.sum()} of {got.size} elements are outside the tolerance; "
         f"the worst, at {list(map(int, worst))}, is {got[worst]} and should be {want[worst]}",
     )
+
+
+def absolute_errors(
+    got: NDArray[Any], want: NDArray[Any], tolerance: ArrayLike
+) -> tuple[NDArray[np.float64], NDArray[np.bool]]:
+    """For arrays of one shape: each element's error, and whether that is outside the tolerance."""
+    differs = (got != want) & ((got == got) | (want == want))
+    # Python's integers are exact where float64 would round 64-bit ones together.
+    exact = object if all(a.dtype.kind in "iu" and a.itemsize == 8 for a in (got, want)) else np.float64
+    errors = np.zeros(got.shape)
+    with np.errstate(invalid="ignore", over="ignore"):
+        errors[differs] = abs(got[differs].astype(exact) - want[differs].astype(exact))
+    errors[np.isnan(errors)] = np.inf
+    return errors, differs & (np.isinf(errors) | ~(errors <= np.asarray(tolerance)))
 
 
 def _as_tuple(results: Any) -> tuple[Any, ...]:
