@@ -6,11 +6,13 @@ with k in an order of its own; A and B agree on it, so the sum is the same.
 """
 
 import math
-from typing import Any
+from typing import Any, TypeVar
 
 import gcnpy
 from gcnpy import Builder, ConstPtr, MatrixCore, Program, Ptr, Target, Value, f32, u16
 from gcnpy.kernels.gemm.tiling import CHUNK, SIDE, Tiling
+
+T = TypeVar("T", bound=Value)
 
 
 def gemm(
@@ -192,13 +194,14 @@ class Sums:
                     )
 
 
-def generate(target: Target, dtype: Any, m: int, n: int, k: int, tiling: Tiling) -> Program:
+def generate(target: Target, dtype: type[Value], m: int, n: int, k: int, tiling: Tiling) -> Program:
     def entry(
         asm: Builder,
-        a: ConstPtr[dtype],
-        b: ConstPtr[dtype],
+        a: ConstPtr[T],
+        b: ConstPtr[T],
         c: Ptr[f32],
         *,
+        dtype: type[T],
         m: int,
         n: int,
         k: int,
@@ -207,4 +210,5 @@ def generate(target: Target, dtype: Any, m: int, n: int, k: int, tiling: Tiling)
         """c = a·b, row-major."""
         gemm(asm, a, b, c, m, n, k, tiling)
 
-    return gcnpy.kernel(entry, name="gemm", block=tiling.threads).build(target, m=m, n=n, k=k, tiling=tiling)
+    kernel = gcnpy.kernel(entry, name="gemm", block=tiling.threads)
+    return kernel.build(target, dtype=dtype, m=m, n=n, k=k, tiling=tiling)
