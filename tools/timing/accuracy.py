@@ -64,7 +64,7 @@ def defaults(sample: list[Row], options: Namespace) -> None:
 
 def main() -> None:
     parser = workloads.parser(__doc__)
-    parser.add_argument("--rows", type=int, default=700, help="for the miss of the measured time")
+    parser.add_argument("--rows", type=int, default=1400, help="for the miss of the measured time")
     parser.add_argument("--problems", type=int, default=40, help="for the rank of AMD's tuning")
     parser.add_argument("--defaults", type=int, default=300, help="for the default tuning against AMD's")
     options = parser.parse_args()

@@ -36,17 +36,12 @@ class Constants:
     """For each compute unit that the card has."""
     memory_latency: float
     """Cycles from a vector load to its data."""
-    scalar_load_cycles: float
-    """What each scalar load adds to the wait for it, since they are served in turn."""
+    scalar_miss_cycles: float
+    """What each scalar load costs its wave in the first round, while the caches are cold."""
     misaligned_cycles: float
     """What a vector access adds if its dwords are not aligned."""
     overlap: float
     """Bounds combine as a norm with this exponent: 1 would add them, and infinity take the largest."""
-
-    def latency(self, unit: str, accesses: int) -> float:
-        if unit == "smem":
-            return SCALAR_LATENCY + accesses * self.scalar_load_cycles
-        return LDS_LATENCY if unit == "lds" else self.memory_latency
 
 
 FITTED = Constants(**json.loads(FITTED_FILE.read_bytes()))
@@ -87,14 +82,20 @@ class Estimate:
 
 
 def predict(work: Workload, gpu: Gpu, constants: Constants = FITTED) -> Estimate:
-    """The busiest compute unit runs full rounds of workgroups, and then whatever is left."""
-    alone = max(line.issue_cycles + line.stall_cycles(constants.latency) for line in work.timelines)
+    """Workgroups run in rounds: a first with cold caches, then full ones, and then whatever is left."""
+    latencies = {"vmem": constants.memory_latency, "smem": SCALAR_LATENCY, "lds": LDS_LATENCY}
+    waves = [
+        (line.issue_cycles + line.stall_cycles(latencies), line.accesses("smem")) for line in work.timelines
+    ]
+    warm = max(cycles for cycles, _ in waves)
+    cold = max(cycles + loads * constants.scalar_miss_cycles for cycles, loads in waves)
     resident = work.groups_per_cu * gpu.compute_units
-    full, left = divmod(work.groups, resident)
+    first = min(work.groups, resident)
+    full, left = divmod(work.groups - first, resident)
     cycles_per_ms = 1000 * gpu.clock_mhz * constants.clock_share
     ms = constants.launch_us / 1000
     bounds: dict[str, float] = {"launch": ms}
-    for count, groups in ((full, resident), (left > 0, left)):
+    for count, groups, alone in ((1, first, cold), (full, resident, warm), (left > 0, left, warm)):
         if count:
             cycles, parts = _round(work, groups, alone, gpu, constants)
             ms += count * cycles / cycles_per_ms

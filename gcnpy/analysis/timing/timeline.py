@@ -1,7 +1,7 @@
 """One wave with the GPU to itself: the cycles that it issues for, and the loads that it waits for."""
 
 from collections import deque
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import attrs
@@ -33,15 +33,17 @@ class Timeline:
     issue_cycles: float = 0
     waits: list[Wait] = attrs.Factory(list)
 
-    def stall_cycles(self, latency: Callable[[str, int], float]) -> float:
-        """Given the `latency` of a number of accesses by a unit.
+    def accesses(self, unit: str) -> float:
+        return sum(
+            weight * need.accesses for weight, needs in self.waits for need in needs if need.unit == unit
+        )
 
-        A stall also covers the other loads that are in flight, which is how prefetching pays.
-        """
+    def stall_cycles(self, latencies: Mapping[str, float]) -> float:
+        """A stall also covers the other loads that are in flight, which is how prefetching pays."""
         total, delays = 0.0, [0.0]
         for weight, needs in self.waits:
             delay = delays[-1]
-            ready = max(delays[since] + latency(unit, count) - cover for unit, since, cover, count in needs)
+            ready = max(delays[since] + latencies[unit] - cover for unit, since, cover, _ in needs)
             delays.append(max(delay, ready))
             total += weight * (delays[-1] - delay)
         return total
