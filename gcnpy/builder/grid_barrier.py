@@ -44,7 +44,7 @@ class GridBarrier:
     def reset(self) -> None:
         """Arrive, and leave the state as two zeros again. Reuse does not need it."""
         self.arrive()  # never leaves the generation at zero, so the waiters see the change
-        self._round(lambda generation: 0)
+        self._round(lambda _: 0)
 
     def _round(self, following: Callable[[Value], Value | int]) -> None:
         trace, state, control = self._trace, self._state, Control(self._trace)

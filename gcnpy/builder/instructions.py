@@ -77,7 +77,9 @@ def emit(
             trace.append(instruction)
             return out
     slots = results(trace.target, mnemonic, mods, encoding)
-    given = (None,) * len(slots) if out is None else tuple(out) if isinstance(out, tuple | list) else (out,)
+    given: Sequence[object] = (None,) * len(slots)
+    if out is not None:
+        given = out if isinstance(out, tuple | list) else (out,)
     if len(given) != len(slots):
         raise BuildError(f"{mnemonic} takes {_OUT_BY_RESULTS[len(slots)]}")
     values = [

@@ -31,7 +31,7 @@ class DeviceArray:
     """A C-contiguous array in a device's memory. `Device.to_device` and `Device.empty` make one."""
 
     device: "Device"
-    memory: Memory
+    _memory: Memory
     shape: tuple[int, ...]
     dtype: np.dtype[Any]
     writable: bool = True
@@ -41,7 +41,7 @@ class DeviceArray:
 
     @property
     def address(self) -> int:
-        return self.memory.address
+        return self._memory.address
 
     @property
     def size(self) -> int:
@@ -61,14 +61,14 @@ class DeviceArray:
 
     def numpy(self, copy: bool = True) -> NDArray[Any]:
         """A copy on the host. With `copy=False` the emulator gives its own memory; a GPU always copies."""
-        return self.memory.read(copy).view(self.dtype).reshape(self.shape)
+        return self._memory.read(copy).view(self.dtype).reshape(self.shape)
 
     def copy_from(self, array: ArrayLike) -> None:
         """Overwrite the contents with a host array of the same shape and dtype."""
         host = np.asarray(array)
         if (host.shape, host.dtype) != (self.shape, self.dtype) or not self.writable:
             raise LaunchError(f"cannot copy {host.shape} of {host.dtype} into {self!r}")
-        self.memory.write(as_bytes(host))
+        self._memory.write(as_bytes(host))
 
     def view(self, dtype: DTypeLike) -> "DeviceArray":
         """The same memory as a flat array of another type."""

@@ -139,7 +139,7 @@ class HipDevice(Device):
 
     def _stream(self, launch: Launch) -> int | None:
         """Choose the launch's stream, and wait for any other that an argument is being made on."""
-        memories = [value.memory for _, value in launch.values if isinstance(value, DeviceArray)]
+        memories = [value._memory for _, value in launch.values if isinstance(value, DeviceArray)]
         streams = [
             foreign.stream_handle(self.stream),
             *(m.stream for m in memories if isinstance(m, GpuMemory)),
