@@ -105,21 +105,21 @@ class Kernel:
         if self.check and not (self.waits and self.nops) and (findings := check(placed, target)):
             raise BuildError("\n".join(map(str, findings)))
         listing = Listing(
-            self.name,
-            target,
-            relay_branches(placed, target),
-            arrivals.arguments,
-            self.block,
-            entry,
-            allocation.vgprs,
-            allocation.sgprs,
-            allocation.agprs,
-            trace.lds_bytes,
-            self.flush_denormals,
-            constants,
-            allocation.places,
-            trace.cooperative,
-            inspect.getdoc(self.function),
+            name=self.name,
+            target=target,
+            code=relay_branches(placed, target),
+            arguments=arrivals.arguments,
+            block=self.block,
+            entry=entry,
+            vgprs=allocation.vgprs,
+            sgprs=allocation.sgprs,
+            agprs=allocation.agprs,
+            lds_bytes=trace.lds_bytes,
+            flush_denormals=self.flush_denormals,
+            parameters=constants,
+            places=allocation.places,
+            cooperative=trace.cooperative,
+            doc=inspect.getdoc(self.function),
         )
         return self.abi._applied(listing) if self.abi else listing
 
