@@ -21,6 +21,18 @@ _V2_DIRECTIVE = re.compile(
     r"|amd_kernel_code_t|amd_amdgpu_hsa_metadata))\b",
     re.M,
 )
+# Before an `.include` of a file that is still being read, which LLVM would repeat until memory ran out.
+_CYCLE_GUARD = """\
+.ifndef .Lgcnpy.cycles
+.set .Lgcnpy.cycles, 0
+.endif
+.set .Lgcnpy.cycles, .Lgcnpy.cycles + 1
+.if .Lgcnpy.cycles > 1000
+{marker}
+.error "this file is included again without end; guard it with .ifndef"
+.else
+{include}
+.endif"""
 _ADVICE = {
     "reserve_xnack_mask does not match": "Add :xnack- to the target if that directive is 0, or delete it.",
     "Code Object Version": "Set .amdhsa_code_object_version to 5.",
@@ -108,7 +120,11 @@ class _Sources:
             if (path := next(found, None)) is None:
                 return match[0]  # LLVM reports it, unless an `.if` skips it.
             line = text.count("\n", 0, match.start()) + 1
-            return f'.include "{self._copy(path)}"\n# {line + 1} "{quoted}"'
+            copy = self._copy(path)
+            include = f'.include "{copy}"'
+            if copy not in self.files:
+                include = _CYCLE_GUARD.format(include=include, marker=f'# {line} "{quoted}"')
+            return f'{include}\n# {line + 1} "{quoted}"'
 
         return f'# 1 "{quoted}"\n{_INCLUDE.sub(redirect, text)}\n'
 

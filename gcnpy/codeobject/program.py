@@ -117,20 +117,25 @@ class Program:
         if self._origin:
             return self._origin.resources
         target, held = self.target, self.descriptor
-        if self.metadata:
-            agprs = self.metadata.get(".agpr_count", 0)
-            vgprs = self.metadata.get(".vgpr_count", 0) - agprs * target.shared_agprs
-            # With AGPRs, the metadata rounds the count of VGPRs up, or gives only the larger of the two.
-            is_blurred = agprs > 0 and (target.shared_agprs or vgprs == agprs)
-            if is_blurred and not any("call" in inst.form.flags for inst in self.instructions):
-                vgprs = self._registers_named()[0]
-            sgprs = max(0, self.metadata.get(".sgpr_count", 0) - target.reserved_sgprs)
-        else:
-            vgprs, sgprs, agprs = self._registers_named()
+        vgprs, sgprs, agprs = self._registers_used() if self.metadata else self._registers_named()
         threads = math.prod(self.block) if self.block else min(self.max_block, 4 * LANES)
         held_sgprs = held.sgprs - target.reserved_sgprs
         waves = waves_per_simd(target, threads, held.vgprs, held_sgprs, held.lds_bytes, held.agprs)
         return Resources(vgprs, sgprs, agprs, held.lds_bytes, held.scratch_bytes, waves)
+
+    def _registers_used(self) -> tuple[int, int, int]:
+        """The metadata's counts, which cover calls, raised where hand-kept ones fall short of the code."""
+        agprs = self.metadata.get(".agpr_count", 0)
+        vgprs = self.metadata.get(".vgpr_count", 0) - agprs * self.target.shared_agprs
+        sgprs = max(0, self.metadata.get(".sgpr_count", 0) - self.target.reserved_sgprs)
+        try:
+            named_vgprs, named_sgprs, named_agprs = self._registers_named()
+        except GcnError:  # A GPU runs instructions that the table leaves out.
+            return vgprs, sgprs, agprs
+        # Beside AGPRs, the metadata rounds the count of VGPRs up, or gives only the larger of the two.
+        if (agprs or named_agprs) and not any("call" in inst.form.flags for inst in self.instructions):
+            vgprs = 0
+        return max(vgprs, named_vgprs), max(sgprs, named_sgprs), max(agprs, named_agprs)
 
     def _registers_named(self) -> tuple[int, int, int]:
         counts = {"v": 0, "s": 0, "a": 0}
@@ -262,7 +267,8 @@ parse = functools.lru_cache(maxsize=2)(elf.read)
 def kernel_names(code_object: elf.CodeObject) -> list[str]:
     """The kernels that have a descriptor, in the order of the file."""
     ordered = sorted(code_object.symbols, key=code_object.symbols.__getitem__)
-    return [name.removesuffix(".kd") for name in ordered if name.endswith(".kd")]
+    data = (name for name in ordered if name not in code_object.functions)
+    return [name.removesuffix(".kd") for name in data if name.endswith(".kd")]
 
 
 def link(listing: Listing) -> Program:

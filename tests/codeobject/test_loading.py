@@ -262,3 +262,16 @@ def test_local_pointers_get_lds_after_the_kernels_own():
     assert out.tolist() == [1, 2, 3, 4]
     with pytest.raises(GcnError, match="out-of-bounds"):
         Emulator("gfx906").launch(program, 1, (out, 5, 4), block=1)
+
+
+def test_counts_kept_by_hand_are_raised_to_what_the_code_uses():
+    program = assemble(samples.STORE.replace("s_endpgm", "v_mov_b32 v3, s5\ns_endpgm"), "gfx906")
+    assert (program.resources.vgprs, program.resources.sgprs) == (4, 6)
+
+
+def test_files_that_include_each_other_need_a_guard(tmp_path):
+    (tmp_path / "a.s").write_text('.ifndef DONE\n.include "b.inc"\ns_endpgm\n.endif\n')
+    (tmp_path / "b.inc").write_text('.if GUARD\n.set DONE, 1\n.endif\n.include "a.s"\n')
+    assert len(assemble(tmp_path / "a.s", "gfx906", {"GUARD": 1}).instructions) == 1
+    with pytest.raises(BuildError, match=r"a\.s:2:1: error: .*included again without end"):
+        assemble(tmp_path / "a.s", "gfx906", {"GUARD": 0})
