@@ -19,6 +19,11 @@ _OUTPUT_MODIFIERS: tuple[dict[str, int], ...] = ({}, {"mul": 2}, {"mul": 4}, {"d
 
 def disassemble(code: bytes, target: str | Target) -> list[Instruction]:
     """All the instructions in `code`. The `str` of each assembles."""
+    if not isinstance(code, bytes | bytearray | memoryview) or code[:4] == b"\x7fELF":
+        raise GcnError(
+            "disassemble takes bytes of instructions, such as program.machine_code; "
+            "for a code object, use gcnpy.load(...).instructions"
+        )
     target = as_target(target)
     instructions = []
     offset = 0

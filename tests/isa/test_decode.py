@@ -119,3 +119,9 @@ def test_the_encodings_script_tells_right_from_wrong(tmp_path):
         "gfx906: s_barrier (01008abf): `s_barrier` gives 00008abf",
         "gfx906: 1 of 2 rows round-trip",
     ]
+
+
+@pytest.mark.parametrize("code", ["s_endpgm", None, b"\x7fELF" + bytes(60)])
+def test_only_machine_code_is_disassembled(code):
+    with pytest.raises(GcnError, match=r"program\.machine_code"):
+        disassemble(code, "gfx906")
