@@ -40,7 +40,7 @@ class RegisterFile:
             raise BuildError(
                 f"{target} has {size} {FILE_NAMES[self._file]}s, so there is no {self._file}[{first}:{stop}]"
             )
-        width = int(stop) - int(first)
+        width, self._trace.names_physical = int(stop) - int(first), True
         return types.u32._at(self._trace, Reg(self._file, int(first), width), width)
 
     def __setitem__(self, key: int | slice, value: Value | int) -> None:

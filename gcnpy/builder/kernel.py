@@ -25,6 +25,7 @@ from gcnpy.passes.allocation import allocate
 from gcnpy.passes.branches import relay_branches
 from gcnpy.passes.check import check
 from gcnpy.passes.clobbers import check_clobbers
+from gcnpy.passes.complaints import check_physical_written
 from gcnpy.passes.nops import insert_nops
 from gcnpy.passes.prune import prune
 from gcnpy.passes.waits import insert_waits
@@ -96,6 +97,8 @@ class Kernel:
             raise sources.point_at(BuildError(message), self._source)
         code = unbound_m0(prune(code), target)
         check_clobbers(code)
+        if trace.names_physical and self.check and not self.abi:
+            check_physical_written(code, entry.registers(target).values())
         allocation = allocate(code, target, waves_per_simd=self.waves_per_simd, threads=trace.threads)
         placed = allocation.code
         if self.waits:

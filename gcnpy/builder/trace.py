@@ -63,6 +63,7 @@ class Trace:
         self.cooperative = False
         self.comment: str | None = None
         self.author_sets_exec = False
+        self.names_physical = False
         self._substitutes: dict[Instruction, Instruction] = {}
         self._is_finished = False
         self._last_label = 0

@@ -5,11 +5,12 @@ from collections.abc import Iterable
 from itertools import groupby
 
 from gcnpy.errors import BuildError
-from gcnpy.isa.operands import FILE_NAMES, File, Reg, Source, Virtual
+from gcnpy.isa.instruction import Instruction, Item
+from gcnpy.isa.operands import FILE_NAMES, FLAT_SCRATCH, File, Reg, Source, Virtual
 from gcnpy.isa.rules import alignment
 from gcnpy.isa.targets import Target, register_count
 from gcnpy.isa.text import numbered
-from gcnpy.passes.liveness import Liveness, Span, depth, whole
+from gcnpy.passes.liveness import INDEXING, Liveness, Span, depth, whole
 
 
 def check_written(live: Liveness) -> None:
@@ -19,6 +20,28 @@ def check_written(live: Liveness) -> None:
             f"{inst.source}: {inst.mnemonic} reads {_describe(dword)} before any write; "
             "give it a value first, or declare it with init="
         )
+
+
+def check_physical_written(code: Iterable[Item], arriving: Iterable[Reg]) -> None:
+    """Raise for a read of numbered registers that do not arrive filled, and that nothing at all writes."""
+    instructions = [item for item in code if isinstance(item, Instruction)]
+    if any(inst.mnemonic.startswith(INDEXING) for inst in instructions):
+        return
+    filled = [*arriving, *(reg for inst in instructions for reg in inst.dsts if reg.virtual is None)]
+    written = {unit for reg in filled for unit in reg.units}
+    for inst in instructions:
+        for reg in inst.srcs:
+            if (
+                not isinstance(reg, Reg)
+                or reg.virtual
+                or (reg.file == "s" and reg.first >= FLAT_SCRATCH.first)
+            ):
+                continue
+            if written.isdisjoint(reg.units):
+                raise BuildError(
+                    f"{inst.source}: {inst.mnemonic} reads {_describe(reg)} before any write; give it a "
+                    "value first, and read a pinned value through its variable"
+                )
 
 
 def check_pins(live: Liveness, target: Target) -> None:

@@ -48,6 +48,7 @@ MISTAKES = {
     "another build": lambda asm, x, w, n: from_another_kernel().assign(0),
     "Ptr has no scalar_load": lambda asm, x, w, n: x.scalar_load(0),
     "before any write": lambda asm, x, w, n: asm.vgpr(f32) + 1,
+    "v9 before any write": lambda asm, x, w, n: x.store(asm.v[0], asm.v[9].view(f32)),
     "give that with out=": lambda asm, x, w, n: asm.v_mac_f32(x.load(), x.load()),
     "after the end of its `loop`": lambda asm, x, w, n: x.load(leaked(asm)),
     "is read-only": lambda asm, x, w, n: n.assign(0),
