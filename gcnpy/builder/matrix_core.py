@@ -59,6 +59,11 @@ class MatrixCore:
             if not isinstance(value, Value) or len(value) * value._bits != 32 * width:
                 raise BuildError(f"{self.mnemonic} takes {width} registers for {name}, not {value!r}")
         trace = a._trace
+        if trace.scope.mask is not None:
+            raise BuildError(
+                "a matrix instruction reads and writes every lane, so it would ignore the lane mask; "
+                "use asm.if_ with a uniform condition, or asm.select on its inputs"
+            )
         if out is None:
             out = self.result_type._at(trace, trace.fresh(c._reg.file, c._reg.width), self.result_items)
         check_same_type(self.result_type, c)

@@ -85,3 +85,14 @@ def test_the_deepest_instruction_is_the_default():
 def test_what_is_missing_is_named(arguments, message):
     with pytest.raises(BuildError, match=message):
         MatrixCore(*arguments)
+
+
+def test_a_lane_mask_is_refused_since_the_instruction_ignores_it():
+    @gcnpy.kernel
+    def masked(asm):
+        one, sums = asm.vgpr(gcnpy.f32, init=1), asm.agpr(gcnpy.f32, 4, init=0)
+        with asm.where(asm.lane_id < 5):
+            MatrixCore(asm.target, gcnpy.f32, 16, 16)(one, one, sums, out=sums)
+
+    with pytest.raises(BuildError, match="ignore the lane mask"):
+        masked.build("gfx90a")
