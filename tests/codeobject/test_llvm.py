@@ -1,3 +1,6 @@
+import os
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -52,3 +55,20 @@ def test_builds_in_threads_do_not_meet():
 
     with ThreadPoolExecutor(6) as pool:
         assert list(pool.map(constant, range(6))) == list(range(6))
+
+
+def test_processes_that_build_at_once_give_the_same_bytes_whatever_their_hash_seed():
+    script = """
+import sys, gcnpy.kernels
+program = gcnpy.kernels.BatchNorm(n=4, c=2, h=9, w=9).build("gfx942")
+sys.stdout.buffer.write(program.text.encode() + program.code_object)
+"""
+    builds = [
+        subprocess.Popen(
+            [sys.executable, "-c", script], stdout=subprocess.PIPE, env=os.environ | {"PYTHONHASHSEED": seed}
+        )
+        for seed in ("1", "2")
+    ]
+    first, second = (build.communicate()[0] for build in builds)
+    assert b"\x7fELF" in first
+    assert first == second
