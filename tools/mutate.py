@@ -176,7 +176,7 @@ def _purpose(program: gcnpy.Program, code: list[Instruction], mutated: Code, mut
 
     earlier = [inst for inst in code[:at] if inst.mnemonic not in ("s_waitcnt", "s_nop")]
     following = next(inst for inst in code[at:] if inst.mnemonic not in ("s_waitcnt", "s_nop"))
-    starts = {function.address for function in program.elf.functions.values()}
+    starts = {function.address for function in program._elf.functions.values()}
     if original.address in starts or following.mnemonic == "s_setpc_b64":
         return "calling convention: everything ends at a function's entry and return"
     if following.mnemonic == "s_barrier":

@@ -63,25 +63,25 @@ class Program:
         return "".join([f"{self.name}:\n", *(f"    {inst}\n" for inst in self.instructions)])
 
     @functools.cached_property
-    def elf(self) -> elf.CodeObject:
+    def _elf(self) -> elf.CodeObject:
         return parse(self.code_object)
 
     @functools.cached_property
     def metadata(self) -> Mapping[str, Any]:
         """The kernel's entry in the metadata; empty for assembly that has none."""
-        kernels = self.elf.metadata.get("amdhsa.kernels", ())
+        kernels = self._elf.metadata.get("amdhsa.kernels", ())
         return next((kernel for kernel in kernels if kernel[".symbol"] == f"{self.name}.kd"), {})
 
     @property
-    def descriptor_address(self) -> int | None:
+    def _descriptor_address(self) -> int | None:
         """Where the descriptor lies in the image; None for bare assembly, which cannot be launched."""
-        symbol = self.elf.symbols.get(f"{self.name}.kd")
+        symbol = self._elf.symbols.get(f"{self.name}.kd")
         return symbol.address if symbol else None
 
     @functools.cached_property
     def descriptor(self) -> Descriptor:
         """For bare assembly, one with just the registers that the code names."""
-        if (address := self.descriptor_address) is None:
+        if (address := self._descriptor_address) is None:
             vgprs, sgprs, agprs = self._registers_named()
             return Descriptor(vgprs=vgprs, sgprs=sgprs + self.target.reserved_sgprs, agprs=agprs)
         data = self.image[address : address + DESCRIPTOR_BYTES]
@@ -147,25 +147,22 @@ class Program:
 
     @property
     def image(self) -> bytes:
-        """The code and data as they lie in memory. `relocated` gives them for a load address."""
-        return self.elf.image
-
-    def relocated(self, base: int) -> bytes:
-        return self.elf.relocated(base)
+        """The code and data as they lie in memory, before relocation."""
+        return self._elf.image
 
     @functools.cached_property
     def entry_address(self) -> int:
         """Where the first instruction lies in the image."""
-        if (at := self.descriptor_address) is not None:
+        if (at := self._descriptor_address) is not None:
             address = at + self.descriptor.code_offset
         else:
-            address = self.elf.symbols.get(self.name, self.elf.text).address
+            address = self._elf.symbols.get(self.name, self._elf.text).address
         if address % 4 or not self._is_code(address):
             raise BuildError(f"the code object is corrupt: the entry of {self.name} lies outside its code")
         return address
 
     def _is_code(self, address: int) -> bool:
-        return any(s.executable and 0 <= address - s.address < s.size for s in self.elf.segments)
+        return any(s.executable and 0 <= address - s.address < s.size for s in self._elf.segments)
 
     @functools.cached_property
     def machine_code(self) -> bytes:
@@ -175,15 +172,15 @@ class Program:
     @functools.cached_property
     def _starts(self) -> set[int]:
         """Where functions and kernels begin."""
-        kernels = (self.elf.symbols.get(name) for name in kernel_names(self.elf))
-        return {symbol.address for symbol in (*self.elf.functions.values(), *kernels) if symbol}
+        kernels = (self._elf.symbols.get(name) for name in kernel_names(self._elf))
+        return {symbol.address for symbol in (*self._elf.functions.values(), *kernels) if symbol}
 
     def _end(self, start: int) -> int:
         """The end of the function at `start`: by its size, else where the next begins, less any padding."""
-        functions = self.elf.functions.values()
+        functions = self._elf.functions.values()
         if size := max((f.size for f in functions if f.address == start), default=0):
             return min(start + size, len(self.image))
-        bounds = [*self._starts, sum(self.elf.text), *(s.address + s.size for s in self.elf.segments)]
+        bounds = [*self._starts, sum(self._elf.text), *(s.address + s.size for s in self._elf.segments)]
         end = min((bound for bound in bounds if bound > start), default=start)
         padded = end
         while end > start + 4 and self.image[end - 4 : end] in PADDING:
@@ -211,7 +208,7 @@ class Program:
     def all_instructions(self) -> list[Instruction]:
         """Every kernel and function of the code object, in address order, without any data among them."""
         entries = sorted({self.entry_address, *self._starts})
-        extents = [range(s.address, s.address + s.size) for s in self.elf.segments if s.executable]
+        extents = [range(s.address, s.address + s.size) for s in self._elf.segments if s.executable]
         return [
             inst for span in extents for inst in find_code(self.image, span, entries, self.instruction_at)
         ]
@@ -238,7 +235,7 @@ class Program:
 
     @functools.cached_property
     def _line_starts(self) -> list[int]:
-        return [] if self._origin else sorted(self.elf.lines)
+        return [] if self._origin else sorted(self._elf.lines)
 
     def _decode(self, address: int) -> Instruction:
         if inst := self._decoded.get(address):
@@ -246,7 +243,7 @@ class Program:
         if address % 4 or not self._is_code(address):
             raise GcnError(f"address {address:#x} lies outside the code of {self.name}")
         index = bisect.bisect_right(self._line_starts, address)
-        source = self.elf.lines[self._line_starts[index - 1]] if index else None
+        source = self._elf.lines[self._line_starts[index - 1]] if index else None
         try:
             inst = decode.decode(self.image, address, self.target, address)
         except GcnError as error:

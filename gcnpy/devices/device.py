@@ -148,11 +148,11 @@ class Device(abc.ABC):
                     f"or for {here.processor}, which runs either way"
                 )
             raise LaunchError(f"{program.name} was built for {built}, and this device is {here}: {advice}")
-        if program.descriptor_address is None or not program.metadata:
+        if program._descriptor_address is None or not program.metadata:
             raise LaunchError(
                 f"{program.name} needs an .amdhsa_kernel block and .amdgpu_metadata to be launched"
             )
-        _check_as_loaded(program, program.descriptor_address)
+        _check_as_loaded(program, program._descriptor_address)
 
     def _clash(self, target: Target) -> str | None:
         """A setting that is on in one target and off in the other."""

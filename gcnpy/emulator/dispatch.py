@@ -83,7 +83,7 @@ class Dispatch:
         # Global variables lie in the image, and start afresh in every launch.
         self.image_base = self.memory.map("the code object", image, writable=True)
         self.image_bytes = len(image)
-        image[:] = np.frombuffer(self.program.relocated(self.image_base), np.uint8)
+        image[:] = np.frombuffer(self.program._elf.relocated(self.image_base), np.uint8)
 
     def _map(self, name: str, data: bytes | bytearray) -> int:
         return self.memory.map(name, np.frombuffer(data, np.uint8), writable=False)
@@ -106,7 +106,7 @@ class Dispatch:
         arguments = self._map("the argument block", block)
         sizes = [count * size for count, size in zip(self.grid, self.block, strict=True)]
         dimensions = max((axis + 1 for axis in range(3) if sizes[axis] > 1), default=1)
-        kernel = self.image_base + (self.program.descriptor_address or 0)
+        kernel = self.image_base + (self.program._descriptor_address or 0)
         segments = (self.scratch_bytes, self.lds_bytes)
         packet = struct.pack("<5H2x5I2Q16x", 2, dimensions, *self.block, *sizes, *segments, kernel, arguments)
         entry = self.program.descriptor.entry

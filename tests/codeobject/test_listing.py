@@ -21,7 +21,7 @@ def test_the_code_object_says_all_that_the_listing_did(target):
     features = as_target(target)
     made = listing(target, vgprs=5, agprs=min(features.agprs, 6), cooperative=True)
     program = load(link(made).code_object)
-    assert (program.name, program.target, program.elf.version) == ("sample", features, 5)
+    assert (program.name, program.target, program._elf.version) == ("sample", features, 5)
     assert (program.arguments, program.block, program.cooperative) == (made.arguments, (64, 2, 1), True)
     assert program.descriptor.entry == made.entry
     assert program.descriptor.mode == 0x3F0

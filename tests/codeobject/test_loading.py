@@ -33,8 +33,8 @@ def test_clangs_kernels_load_with_their_arguments(target):
 @pytest.mark.parametrize("version", [4, 5, 6])
 def test_constant_data_calls_and_relocations_work_in_each_version(version):
     program = load(samples.code_object("gfx906", version), "primes")
-    assert program.elf.version == version
-    assert program.elf.relocations
+    assert program._elf.version == version
+    assert program._elf.relocations
     out = np.zeros(8, np.int32)
     Emulator("gfx906").launch(program, 1, (out,), block=8)
     assert out.tolist() == [2, 3, 5, 7, 11, 13, 17, 19]
@@ -129,7 +129,7 @@ def test_corruption_raises_nothing_but_gcn_errors(random):
         data[random.choice(region)] = random.choice([0, 0xFF, 0x80, random.randrange(256)])
     with contextlib.suppress(GcnError):
         program = load(bytes(data), "primes")
-        assert len(program.relocated(1 << 40)) == len(program.image)
+        assert len(program._elf.relocated(1 << 40)) == len(program.image)
         assert program.machine_code in program.image
         _ = program.resources, program.arguments, program.block, program.text, program.all_instructions
 

@@ -53,7 +53,7 @@ def candidates(program: Program) -> Iterator[Abi]:
 
 
 def same_descriptor(original: Program, rebuilt: Program) -> bool:
-    if original.descriptor_address is None:
+    if original._descriptor_address is None:
         return True
     return attrs.evolve(original.descriptor, code_offset=0) == attrs.evolve(rebuilt.descriptor, code_offset=0)
 
