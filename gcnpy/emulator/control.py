@@ -13,7 +13,7 @@ from gcnpy.isa.instruction import Instruction
 from gcnpy.isa.operands import EXEC, SCC, VCC, Reg
 
 # What a conditional branch tests, and whether it is taken when that is not zero.
-_CONDITIONS = {
+CONDITIONS = {
     "s_cbranch_scc0": (SCC, False),
     "s_cbranch_scc1": (SCC, True),
     "s_cbranch_vccz": (VCC, False),
@@ -55,7 +55,7 @@ def _branch(inst: Instruction) -> Action:
 
 def _conditional_branch(inst: Instruction) -> Action:
     address = _target(inst)
-    reg, when = _CONDITIONS[inst.mnemonic]
+    reg, when = CONDITIONS[inst.mnemonic]
 
     def run(batch: Batch) -> list[Batch]:
         parts = batch.split(_is_nonzero(batch, reg))
@@ -152,7 +152,7 @@ def _sleep(batch: Batch) -> list[Batch]:
 
 _ACTIONS: dict[str, Callable[[Instruction], Action]] = {
     "s_branch": _branch,
-    **dict.fromkeys(_CONDITIONS, _conditional_branch),
+    **dict.fromkeys(CONDITIONS, _conditional_branch),
     **dict.fromkeys(("s_setpc_b64", "s_swappc_b64", "s_call_b64"), _call),
     **dict.fromkeys(("s_cbranch_i_fork", "s_cbranch_g_fork"), _fork),
     "s_cbranch_join": _join,

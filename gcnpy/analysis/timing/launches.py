@@ -9,7 +9,7 @@ import numpy as np
 from gcnpy.analysis.timing import model
 from gcnpy.analysis.timing.model import Estimate
 from gcnpy.analysis.timing.workload import Workload, measure
-from gcnpy.codeobject.arguments import Argument
+from gcnpy.codeobject.arguments import Argument, explicit_arguments
 from gcnpy.codeobject.program import Program
 from gcnpy.devices.arrays import DeviceArray
 from gcnpy.devices.device import Device, Run
@@ -85,7 +85,7 @@ def op_workload(op: Op, gpu: Gpu, target: Target) -> Workload:
 
 def _sizes(program: Program) -> list[Argument]:
     """The arguments that could be sizes or strides, as pointers and floats are not."""
-    numbers = (a for a in program.arguments if not (a.hidden or a.pointer))
+    numbers = (a for a in explicit_arguments(program.arguments) if not a.pointer)
     return [a for a in numbers if a.dtype is None or a.dtype.kind != "f"]
 
 
@@ -95,7 +95,7 @@ def _stand_ins(program: Program) -> list[object]:
             return None if argument.pointer else 0
         return bytes(argument.size) if argument.dtype is None else np.ones((), argument.dtype)
 
-    return [stand_in(argument) for argument in program.arguments if not argument.hidden]
+    return list(map(stand_in, explicit_arguments(program.arguments)))
 
 
 class _Nowhere(NamedTuple):

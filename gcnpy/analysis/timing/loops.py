@@ -48,10 +48,10 @@ class Visit:
         self.loop = loop
         self.iterations = 0
         """Finished ones, walked or skipped."""
+        self.walked = 0
         self.exits: set[int | None] = set()
         """For each branch that could have left and did not depend on data, the comparison before it."""
         self._waves, self._weights, self._leader = waves, weights, leader
-        self._walked = 0
         self._recent: list[_Iteration] = []
 
     def note(self, address: int, difference: Array) -> None:
@@ -61,7 +61,7 @@ class Visit:
     def repeat(self) -> None:
         """Begin another iteration, or a much later one."""
         self.iterations += 1
-        self._walked += 1
+        self.walked += 1
         if len(self._recent) == 2 and self._leap(*self._recent):
             self._recent.clear()
         self._recent = [*self._recent[-1:], _Iteration(len(self._weights), dict(self._waves.known), {})]
@@ -78,7 +78,7 @@ class Visit:
                 strides[unit] = stride * steady
 
         compared = older.gaps.keys() & newer.gaps.keys()
-        impatient = self._walked > PATIENCE
+        impatient = self.walked > PATIENCE
         if impatient:
             compared &= self.exits
         limits = [_before_closing(older.gaps[address], newer.gaps[address]) for address in compared]

@@ -9,7 +9,7 @@ import attrs
 
 from gcnpy.analysis.timing.workload import Workload
 from gcnpy.isa.gpus import Gpu
-from gcnpy.isa.targets import SIMDS_PER_CU
+from gcnpy.isa.targets import SIMDS_PER_CU, ceil_div
 
 CALIBRATED_GPU = "mi50"
 FITTED_FILE = Path(__file__).with_name("fitted.json")
@@ -116,8 +116,8 @@ def _round(
     work: Workload, groups: int, alone: float, gpu: Gpu, constants: Constants
 ) -> tuple[float, dict[str, float]]:
     """The cycles of `groups` resident workgroups, and each bound on them, given those of a wave `alone`."""
-    on_cu = -(-groups // gpu.compute_units)
-    on_simd = -(-on_cu * work.waves_per_group // SIMDS_PER_CU)
+    on_cu = ceil_div(groups, gpu.compute_units)
+    on_simd = ceil_div(on_cu * work.waves_per_group, SIMDS_PER_CU)
     card_share, cu_share = groups / work.groups, on_cu / work.groups
     per_wave = {
         name: work.busy[unit] / (work.groups * work.waves_per_group) for unit, name in _UNIT_OF_SIMD.items()

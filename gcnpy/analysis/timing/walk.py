@@ -9,25 +9,18 @@ from gcnpy.analysis.timing import addresses, loops
 from gcnpy.analysis.timing.addresses import Touch
 from gcnpy.analysis.timing.waves import Waves
 from gcnpy.codeobject.arguments import Argument
+from gcnpy.emulator.control import CONDITIONS
 from gcnpy.emulator.dispatch import Dispatch
 from gcnpy.emulator.semantics.operation import Array
 from gcnpy.errors import GcnError
+from gcnpy.isa.hazards import place
 from gcnpy.isa.instruction import Instruction
-from gcnpy.isa.operands import EXEC, SCC, VCC
+from gcnpy.isa.operands import EXEC
 from gcnpy.passes import flow
 
 MAX_PATHS = 6
 MAX_STEPS = 400_000
-
-# What a conditional branch tests, and whether it is taken when that is not zero.
-_CONDITIONS = {
-    "s_cbranch_scc0": (SCC, False),
-    "s_cbranch_scc1": (SCC, True),
-    "s_cbranch_vccz": (VCC, False),
-    "s_cbranch_vccnz": (VCC, True),
-    "s_cbranch_execz": (EXEC, False),
-    "s_cbranch_execnz": (EXEC, True),
-}
+MAX_WALKED_ITERATIONS = 2000
 
 
 class Step(NamedTuple):
@@ -103,10 +96,10 @@ class _Walk:
                 self.weights.append(1)
                 if step.touch and found(step):
                     return
-            if len(self.steps) > MAX_STEPS:
+            if len(self.steps) > MAX_STEPS or any(v.walked > MAX_WALKED_ITERATIONS for v in self._visits):
                 raise GcnError(
-                    f"cannot estimate {self._walker.dispatch.program.name}: its loop at {_place(inst)} "
-                    f"has not ended after {MAX_STEPS:,} instructions, and no counter says when it will"
+                    f"cannot estimate {self._walker.dispatch.program.name}: its loop at {place(inst)} "
+                    "has not ended, and no counter says when it will"
                 )
             index = self._next(block)
 
@@ -155,9 +148,9 @@ class _Walk:
 
     def _branch(self, inst: Instruction, not_taken: int, taken: int) -> int:
         waves = self._waves
-        if inst.mnemonic not in _CONDITIONS:  # a debugger's
+        if inst.mnemonic not in CONDITIONS:  # a debugger's
             return not_taken
-        reg, when = _CONDITIONS[inst.mnemonic]
+        reg, when = CONDITIONS[inst.mnemonic]
         visit = self._visits[-1] if self._visits else None
         can_leave = visit and not {not_taken, taken} <= visit.loop.body
         if waves.knows([reg]) and not (reg is EXEC and waves.exec_is_guess):
@@ -181,7 +174,3 @@ class _Walk:
 
     def _assume(self, what: str, inst: Instruction) -> None:
         self._walker.assumptions.setdefault(what, inst)
-
-
-def _place(inst: Instruction) -> str:
-    return str(inst.source or f"{inst.address:#x}")

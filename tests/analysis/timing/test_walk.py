@@ -169,16 +169,23 @@ def test_an_exit_on_data_does_not_shorten_a_counted_loop():
     assert estimate(program, 1, args).instructions == pytest.approx(executed(program, 1, args), rel=0.15)
 
 
-def test_an_endless_loop_is_refused(monkeypatch):
-    def forever(asm, x, n):
-        top = asm.label("top")
-        asm.place(top)
-        x.store(0, n)
-        asm.branch(top)
+def forever(asm, x, n):
+    top = asm.label("top")
+    asm.place(top)
+    x.store(0, n)
+    asm.branch(top)
 
-    monkeypatch.setattr("gcnpy.analysis.timing.walk.MAX_STEPS", 500)
+
+def stepping_over_the_end(asm, x, n):
+    at = asm.sgpr(u32, init=0)
+    with asm.while_(lambda: at != n):
+        at += 2
+
+
+@pytest.mark.parametrize("body", [forever, stepping_over_the_end])
+def test_an_endless_loop_is_refused(body):
     with pytest.raises(GcnError, match=r"loop at .*test_walk.py:\d+ has not ended"):
-        estimate(built(forever), 1, (None, 1))
+        estimate(built(body), 1, (None, 1))
 
 
 def test_compiled_code_with_calls_is_followed(tmp_path):
