@@ -11,8 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from gcnpy.codeobject.program import Program
 from gcnpy.devices.default import default_device
-from gcnpy.devices.device import Device, Run
-from gcnpy.errors import LaunchError
+from gcnpy.devices.device import Device, Run, check_device
 from gcnpy.isa.targets import Target
 
 
@@ -38,8 +37,7 @@ class Op(abc.ABC):
 
     def launch(self, *args: object, device: Device | None = None) -> Run:
         """Run the program over its grid, by default on `default_device()`. It is built only once."""
-        if not isinstance(device, Device | None):
-            raise LaunchError(f"device must be a Device, such as gcnpy.Emulator('gfx906'), not {device!r}")
+        check_device(device)
         device = device or default_device()
         key = device.target, repr(self)  # the fields too, in case the class is not frozen after all
         if key not in self._programs:

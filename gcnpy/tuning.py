@@ -20,7 +20,7 @@ from gcnpy.analysis.timing import Estimate, estimate
 from gcnpy.analysis.timing.launches import choose_card
 from gcnpy.analysis.verify import verify
 from gcnpy.devices.default import find_gpu
-from gcnpy.devices.device import Device
+from gcnpy.devices.device import Device, check_device
 from gcnpy.devices.emulator import Emulator
 from gcnpy.errors import BuildError, GcnError, KernelFault, LaunchError
 from gcnpy.isa.targets import Target
@@ -135,12 +135,11 @@ def _check_options(op: object, seconds: object, executor: object, device: object
     if not isinstance(seconds, numbers.Real) or not float(seconds) >= 0:
         raise BuildError(f"seconds must be a number from 0, not {seconds!r}")
     if not isinstance(executor, Executor | None):
-        hint = "; pass client.get_executor()" * hasattr(executor, "get_executor")
+        hint = "; pass client.get_executor()" if hasattr(executor, "get_executor") else ""
         raise BuildError(
             f"executor must be a concurrent.futures.Executor, not {type(executor).__name__}{hint}"
         )
-    if not isinstance(device, Device | None):
-        raise LaunchError(f"device must be a Device, such as gcnpy.Emulator('gfx906'), not {device!r}")
+    check_device(device)
 
 
 def _rank(

@@ -104,7 +104,8 @@ def _summarise(outcome: "Outcome[Any]") -> None:
     best, refused = outcome.trials[0], outcome.refused
     tried = len(outcome.trials) + len(outcome.wrong) + len(refused)
     _show("card", f"{outcome.gpu} ({outcome.target}); {best.predicted.calibration}")
-    _show("tried", f"{tried} of {outcome.candidates} tunings" + ", until Ctrl-C" * outcome.interrupted)
+    ending = ", until Ctrl-C" if outcome.interrupted else ""
+    _show("tried", f"{tried} of {outcome.candidates} tunings{ending}")
     if refused:
         _show("refused", f"{len(refused)}, the first because {refused[0]}")
     for op, fault in outcome.wrong:

@@ -219,6 +219,12 @@ def _check_as_loaded(program: Program, descriptor_address: int) -> None:
             )
 
 
+def check_device(device: object) -> None:
+    """For a `device=` that may be left out."""
+    if not isinstance(device, Device | None):
+        raise LaunchError(f"device must be a Device, such as gcnpy.Emulator('gfx906'), not {device!r}")
+
+
 def _host_view(value: Any) -> Array:
     """Another library's array in host memory, such as a PyTorch CPU tensor."""
     try:

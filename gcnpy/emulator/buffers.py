@@ -68,7 +68,7 @@ class Request(NamedTuple):
 
     @classmethod
     def read(cls, batch: Batch, inst: Instruction) -> "Request":
-        vaddr, srsrc, soffset = inst.srcs[-3:]
+        srsrc, soffset = inst.srcs[-2:]
         assert isinstance(srsrc, Reg)
         resource = Resource.read(batch, srsrc)
         if (invalid := ~resource.is_bound & (resource.records != 0) & batch.lanes.on).any():
@@ -77,10 +77,7 @@ class Request(NamedTuple):
                 "set its last dword to 0x20000"
             )
             raise Fault("unsupported", message, first(invalid) // LANES)
-        index = offset = None
-        if isinstance(vaddr, Reg):
-            index = vaddr.part(0) if "idxen" in inst.mods else None
-            offset = vaddr.part(vaddr.width - 1) if "offen" in inst.mods else None
+        index, offset = index_and_offset(inst)
         return cls(
             resource,
             batch.number(index, "the buffer index"),
@@ -109,3 +106,13 @@ class Request(NamedTuple):
         counts_records = (stride != 0) & (resource.swizzled if target.generation == 8 else indexed)
         in_range = np.where(counts_records, index < resource.records, linear + slack <= resource.records)
         return base + np.where(resource.swizzled, swizzled, linear), in_range
+
+
+def index_and_offset(inst: Instruction) -> tuple[Reg | None, Reg | None]:
+    """The parts of a buffer instruction's `vaddr`."""
+    vaddr = inst.srcs[-3]
+    if not isinstance(vaddr, Reg):
+        return None, None
+    index = vaddr.part(0) if "idxen" in inst.mods else None
+    offset = vaddr.part(vaddr.width - 1) if "offen" in inst.mods else None
+    return index, offset

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gcnpy.analysis.timing.waves import Waves
-from gcnpy.emulator.buffers import Request, Resource
+from gcnpy.emulator.buffers import Request, Resource, index_and_offset
 from gcnpy.emulator.memory import SCRATCH_BASE, SLOT_BITS
 from gcnpy.emulator.semantics.operation import Array
 from gcnpy.emulator.transfer import Item
@@ -39,7 +39,7 @@ def touch(waves: Waves, inst: Instruction) -> Touch:
     size = _size(inst)
     if inst.form.unit == "smem":
         return _scalar(waves, inst, size)
-    if inst.form.format in ("MUBUF", "MTBUF"):
+    if inst.form.format == "MUBUF":
         return _buffer(waves, inst, size)
     if inst.form.format == "SCRATCH":
         return _scratch(waves, size)
@@ -67,8 +67,6 @@ def load_constants(waves: Waves, inst: Instruction, place: Touch) -> None:
 def _size(inst: Instruction) -> int:
     if "atomic" in inst.form.flags:
         return 8 if inst.mnemonic.endswith(("_x2", "64")) else 4
-    if "_format_" in inst.mnemonic:
-        return 4 * len(inst.mnemonic.rpartition("_")[2])  # as in _xyzw
     return Item.of(inst.mnemonic).size
 
 
@@ -82,16 +80,13 @@ def _scalar(waves: Waves, inst: Instruction, size: int) -> Touch:
 
 
 def _buffer(waves: Waves, inst: Instruction, size: int) -> Touch:
-    vaddr, descriptor, soffset = operands = inst.srcs[-3:]
+    _, descriptor, soffset = operands = inst.srcs[-3:]
     if not (isinstance(descriptor, Reg) and waves.knows(operands)):
         return Touch(size, waves.on, None)
     resource = Resource(waves.words(descriptor).astype(np.int64))
     if resource.base[0, 0] >> SLOT_BITS == SCRATCH_BASE >> SLOT_BITS:
         return _scratch(waves, size)
-    index = offset = None
-    if isinstance(vaddr, Reg):
-        index = vaddr.part(0) if "idxen" in inst.mods else None
-        offset = vaddr.part(vaddr.width - 1) if "offen" in inst.mods else None
+    index, offset = index_and_offset(inst)
     offsets = waves.number(offset) + inst.mods.get("offset", 0) & 0xFFFFFFFF
     request = Request(resource, waves.number(index), offsets, waves.number(soffset))
     addresses, in_range = request.locate(0, min(size, 4), index is not None, waves.target, True)

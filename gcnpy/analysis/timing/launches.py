@@ -43,7 +43,7 @@ def estimate(
         card, target = choose_card(gpu, target)
         return model.predict(op_workload(subject, card, target), card)
     if not isinstance(subject, Program):
-        hint = "; build it first, with .build(target)" * hasattr(subject, "build")
+        hint = "; build it first, with .build(target)" if hasattr(subject, "build") else ""
         raise LaunchError(f"estimate takes an Op or a Program, not {type(subject).__name__}{hint}")
     if grid is None:
         raise LaunchError(f"say how many workgroups of {subject.name} to launch, as in grid=4")
@@ -57,7 +57,7 @@ def estimate(
 
 def choose_card(gpu: str | None, target: str | Target | None) -> tuple[Gpu, Target]:
     """Either settles the other."""
-    card = default_gpu(as_target(target or DEFAULT_TARGET)) if gpu is None else as_gpu(gpu)
+    card = default_gpu(target or DEFAULT_TARGET) if gpu is None else as_gpu(gpu)
     target = as_target(target or card.processor)
     if target.processor != card.processor:
         raise BuildError(f"{card.name} is a {card.processor}, not a {target}; try {default_gpu(target).name}")
