@@ -9,7 +9,7 @@ from gcnpy.codeobject import llvm
 from gcnpy.kernels import Conv1x1
 
 TARGET = gcnpy.as_target("gfx906")
-CONVOLUTION = Conv1x1(n=16, c=64, k=256, h=56, w=56, dtype="f32", tuning=(1, 16, 1, 64, 8, 2, 1, 2))
+CONVOLUTION = Conv1x1(n=16, c=64, k=256, h=56, w=56, dtype="f32", tuning=(1, 16, 1, 64, 7, 2, 1, 2))
 REPEATS = 15
 
 
