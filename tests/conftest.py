@@ -1,4 +1,9 @@
+import gc
+
 import hypothesis
+
+# Builds make many small objects, and at the default rate the collector takes a sixth of the suite's time.
+gc.set_threshold(100_000)
 
 hypothesis.settings.register_profile(
     "seeded",
