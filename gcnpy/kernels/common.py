@@ -4,7 +4,7 @@ import abc
 import functools
 import numbers
 from collections.abc import Collection
-from typing import Any
+from typing import Any, Self
 
 import attrs
 import numpy as np
@@ -81,6 +81,14 @@ def _plain(value: object) -> object:
 
 class LibraryOp(Op):
     """An Op whose program is generated once for each target."""
+
+    def __new__(cls, *positional: object, **fields: object) -> Self:
+        known = attrs.fields_dict(cls)  # type: ignore[arg-type]
+        for name in fields:
+            require(
+                name in known, f"{cls.__name__} has no parameter {name!r}; choose from {', '.join(known)}"
+            )
+        return super().__new__(cls)
 
     @abc.abstractmethod
     def _generate(self, target: Target) -> Program:

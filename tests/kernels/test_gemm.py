@@ -48,6 +48,7 @@ def test_the_main_loop_keeps_its_loads_in_flight_behind_the_mfmas():
     ("fields", "message"),
     [
         ({"m": 0}, "m must be an integer of at least 1"),
+        ({"tile": 64}, "no parameter 'tile'; choose from m, n, k, dtype, tuning"),
         ({"dtype": "f32"}, "one of f16, bf16"),
         ({"tuning": (64, 64)}, "five integers"),
         ({"tuning": (48, 64, 32, 1, 1)}, "tile_m must be one of"),
