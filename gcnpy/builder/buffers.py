@@ -1,8 +1,7 @@
 """Buffer addressing: a pointer with a size, against which the hardware checks every lane."""
 
-import contextlib
 import copy
-from collections.abc import Iterator
+from contextlib import AbstractContextManager, nullcontext
 from typing import Literal, Self
 
 from gcnpy.builder import integers, masks, operators, types
@@ -69,17 +68,8 @@ class Buffer(Elements[T]):
 
     def at(self, index: Value | int, valid: Mask | None = None) -> Self:
         """A place in the buffer. Small constant indices from it are free; invalid lanes stay invalid."""
-        place, index = copy.copy(self), self._index(index)
-        if (
-            isinstance(index, Value)
-            and isinstance(self._position, Value)
-            and type(index) is not type(self._position)
-        ):
-            place._position = index.astype(types.i64) + self._position.astype(types.i64)
-        elif isinstance(index, Value) or not isinstance(self._position, Value):
-            place._position = _sum(index, self._position)
-        else:
-            place._position = _sum(self._position, index)
+        place = copy.copy(self)
+        place._position = _sum(self._index(index), self._position)
         if valid is not None:
             inherited = True if self._valid is None else self._valid
             place._valid = masks.condition(self._trace, valid) & inherited
@@ -112,7 +102,7 @@ class Buffer(Elements[T]):
         size = len(result) * self._size
         place, offset = self._locate(index, valid, size)
         address = place.offset._readable(self._trace)
-        if place._is_masked:
+        if place._exec_mask is not None:
             move(self._trace, result._reg, operand(self._trace, 0, types.u32))
         with place._lanes():
             for at, length, part in pieces(result._reg, size):
@@ -135,16 +125,12 @@ class Buffer(Elements[T]):
                 self._access(f"store_{STORE_SUFFIX[length]}", address, offset + at, part)
 
     @property
-    def _is_masked(self) -> bool:
-        return self._masking == "exec" and self._valid is not None
+    def _exec_mask(self) -> Mask | None:
+        """The valid lanes, if the others are to be turned off rather than sent out of range."""
+        return self._valid if self._masking == "exec" else None
 
-    @contextlib.contextmanager
-    def _lanes(self) -> Iterator[None]:
-        if self._masking == "exec" and self._valid is not None:
-            with Control(self._trace).where(self._valid):
-                yield
-        else:
-            yield
+    def _lanes(self) -> AbstractContextManager[None]:
+        return nullcontext() if self._exec_mask is None else Control(self._trace).where(self._exec_mask)
 
     def _bytes(self, count: Value | int) -> Value | int:
         count = self._index(count)
@@ -183,8 +169,8 @@ class Buffer(Elements[T]):
         step = max(self._size, min(size, 4)) // self._size
         for first in range(0, len(loaded), step):
             inside = self.offset + (offset + (first + step) * self._size) <= self.descriptor[2]
-            if self._is_masked:
-                inside &= self._valid  # type: ignore[arg-type]
+            if self._exec_mask is not None:
+                inside &= self._exec_mask
             part = slice(first, first + step)
             result[part] = operators.select(inside, loaded[part], result[part], self.dtype)
         return result
@@ -193,10 +179,11 @@ class Buffer(Elements[T]):
 def _sum(first: Value | int, second: Value | int) -> Value | int:
     """A sum of indices that cannot wrap around."""
     if not isinstance(first, Value):
-        return first + second
+        return _sum(second, first) if isinstance(second, Value) else first + second
     (low, high), (other_low, other_high) = first._bounds, integers.bounds(second)
     least, greatest = first._limits()
-    if not (least <= min(other_low, low + other_low) and max(other_high, high + other_high) <= greatest):
+    fits = least <= min(other_low, low + other_low) and max(other_high, high + other_high) <= greatest
+    if not fits or (isinstance(second, Value) and type(second) is not type(first)):
         first = first.astype(types.i64)
         second = second.astype(types.i64) if isinstance(second, Value) else second
     return (first + second)._freeze("a buffer's index")
